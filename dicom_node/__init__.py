@@ -1,0 +1,1 @@
+"""A headless DICOM node that answers: show me cases like this one."""

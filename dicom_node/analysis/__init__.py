@@ -1,0 +1,1 @@
+"""From files to findings. Pure functions, run in worker processes."""

@@ -1,0 +1,1 @@
+"""The objects that the node holds, and what it knows about them."""

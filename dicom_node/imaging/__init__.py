@@ -1,0 +1,1 @@
+"""From DICOM objects to arrays, geometry and marks."""

@@ -1,0 +1,1 @@
+"""DICOM on the wire: the listener, access control and the clients."""

@@ -1,0 +1,1 @@
+"""The objects that the node writes: SR, SEG and contact sheet."""

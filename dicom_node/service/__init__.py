@@ -1,0 +1,1 @@
+"""The running node: jobs, answers, the outbox and upkeep."""

@@ -1,0 +1,1 @@
+"""Cases as arrays: describing, learning, storing and searching. Knows nothing of DICOM."""

@@ -1,0 +1,1 @@
+"""Feature selection and classifiers whose fitted state is plain arrays."""

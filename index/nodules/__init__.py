@@ -1,0 +1,1 @@
+"""Lung nodules on CT: detection, segmentation, features and ranking."""

@@ -1,0 +1,1 @@
+"""Radiographs: barcodes, classes and ranking."""

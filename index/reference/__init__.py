@@ -1,0 +1,1 @@
+"""The nodule library and the trained models that ship with the package."""

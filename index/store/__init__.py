@@ -1,0 +1,1 @@
+"""The LMDB store of cases, descriptors, labels and models."""

@@ -1,0 +1,1 @@
+"""CSV files that people write: case tables and label files."""
