@@ -39,7 +39,7 @@ def remove_tubes(mask: Mask, hu: Floats, ellipsoid: Ellipsoid) -> Mask:
 
 def _tubeness(hu: Floats, where: Mask, sigma: float) -> Floats:
     """Li et al.'s line filter, |b| (|b| - |c|) / |a| for Hessian eigenvalues a <= b <= c, b < 0."""
-    hessian = np.empty((np.count_nonzero(where), 3, 3), np.float32)
+    hessian = np.zeros((np.count_nonzero(where), 3, 3), np.float32)
     for i, j in combinations_with_replacement(range(3), 2):
         order = np.bincount([i, j], minlength=3)
         hessian[:, i, j] = ndimage.gaussian_filter(hu - hu.mean(), sigma, order=order)[where]
