@@ -8,8 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.kinds import Examples
-from index.search.exact import top_k
+from index.search.blocks import Packed, pack
+from index.search.exact import Filter, top_k
 from index.search.library import Hit, Metric, Space
+
+_CACHED_SPACES = 64
+_PRESENT = np.array([False, True])
+_NO_ROWS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +23,7 @@ class MemoryLibrary:
 
     examples: Examples
     allowed: NDArray[np.bool_] | None = None
-    _projected: dict[str, Any] = field(default_factory=dict)
+    _packed: dict[str, Packed] = field(default_factory=dict)
 
     def only(self, allowed: NDArray[np.bool_]) -> "MemoryLibrary":
         """The same cases behind a filter. Projections are shared, so this costs nothing."""
@@ -36,13 +41,18 @@ class MemoryLibrary:
         scale: NDArray[Any] | None = None,
         offset: NDArray[Any] | None = None,
     ) -> list[Hit]:
-        if space.name not in self._projected:
-            labels = [case.label.name if case.label else "" for case in self.examples.cases]
-            descriptors = self.examples.descriptors[space.descriptor]
-            self._projected[space.name] = space.project(descriptors, labels)
-        rows, groups = self._projected[space.name]
-        allowed = np.ones(len(rows), bool) if self.allowed is None else self.allowed
-        return top_k(rows, groups, allowed, metric, query, k, scale, offset)
+        cases = self.examples.cases
+        if not len(cases):
+            return []
+        if (packed := self._packed.get(space.name)) is None:
+            labels = [case.label.name if case.label else "" for case in cases]
+            rows, groups = space.project(self.examples.descriptors[space.descriptor], labels)
+            if len(self._packed) >= _CACHED_SPACES:
+                self._packed.clear()
+            packed = self._packed[space.name] = pack([1] * len(cases), groups, rows)
+        excluded = _NO_ROWS if self.allowed is None else np.flatnonzero(~self.allowed)
+        only = Filter(len(cases), _PRESENT, excluded)
+        return top_k(packed, only, metric, query, k, scale, offset)
 
     def descriptors(self, descriptor: str, rows: Sequence[int]) -> NDArray[Any]:
         return self.examples.descriptors[descriptor][list(rows)]
