@@ -1,0 +1,174 @@
+"""Whether a scan shows lungs, and where they are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from index.errors import InputError
+from index.nodules.detect.grid import resample
+from index.volume import Point, Volume
+
+STEP_MM = 2.5
+MAX_SCAN_M3 = 2.0
+MIN_EXTENT_MM = 4.0  # a thinner slab cannot show the smallest nodule whole
+FLESH_HU = -200
+TISSUE_HU = -400
+GAS_HU = -945  # lung holds blood and tissue, which lift it above this; gas and room air do not
+DENSEST_LUNG_HU = -550
+MIN_CORE_MM2 = 1000.0
+MIN_WALLED_SHARE = 0.65
+VESSEL_HU = 50
+MIN_VESSEL_SHARE = 0.03
+SMALL_FIELD_MM = 120.0
+BALL_MM = 35.0  # bridges a mass on the pleura, yet rolls into the beds of heart and liver
+PLEURA_MM = 2.5
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Lungs:
+    """Both masks lie on one coarse grid that is cut to the lungs."""
+
+    aerated: Volume
+    envelope: Volume  # with the vessels, nodules, masses and pleura
+
+    @property
+    def volume_ml(self) -> float:
+        """The aerated lung and large airways that the scan shows."""
+        return int(np.count_nonzero(self.aerated.voxels_zyx)) * self.aerated.voxel_mm3 / 1000
+
+    def holds(self, point_mm: Point) -> bool:
+        """Whether the point lies in or on the lung."""
+        return bool(self.holds_each([point_mm])[0])
+
+    def holds_each(self, points_mm: ArrayLike) -> Mask:
+        index = self.envelope.to_index(points_mm).T
+        envelope = self.envelope.voxels_zyx
+        near = np.all((index.T > -1.5) & (index.T < np.array(envelope.shape) + 0.5), axis=1)
+        return near & ndimage.map_coordinates(envelope, index, order=0, mode="nearest")
+
+
+def find_lungs(scan: Volume) -> Lungs | None:
+    """The lungs, judged from the voxels alone, or None if the scan shows none worth a search."""
+    if scan.voxels_zyx.size * scan.voxel_mm3 > MAX_SCAN_M3 * 1e9:
+        raise InputError(f"the scan spans over {MAX_SCAN_M3:.0f} cubic metres: check its spacing")
+    scan = scan.canonical()
+    if min(scan.voxels_zyx.shape * scan.spacing_zyx_mm) < MIN_EXTENT_MM:
+        return None
+    coarse = resample(scan, STEP_MM)
+    aerated = _aerated(coarse.voxels_zyx)
+    if not aerated.any():
+        return None
+    box = ndimage.find_objects(aerated.view(np.uint8))[0]
+    margin = 4
+    start, stop = [axis.start - margin for axis in box], [axis.stop + margin for axis in box]
+    lungs = Volume(aerated, coarse.affine).crop(start, stop)
+    return Lungs(lungs, Volume(_envelope(lungs.voxels_zyx), lungs.affine))
+
+
+def _aerated(hu: NDArray[np.int16]) -> Mask:
+    air = hu < TISSUE_HU
+    is_small_field = max(hu.shape[1:]) * STEP_MM < SMALL_FIELD_MM
+    spaces, _ = ndimage.label(air if is_small_field else _inner_air(hu, air))
+    min_core = min(MIN_CORE_MM2 / STEP_MM**2, 0.05 * hu[0].size)
+
+    lungs = np.zeros_like(air)
+    for number, box in enumerate(ndimage.find_objects(spaces), start=1):
+        if (box[1].stop - box[1].start) * (box[2].stop - box[2].start) < min_core:
+            continue
+        space = spaces[box] == number
+        widest = box[0].start + int(np.argmax(np.count_nonzero(space, axis=(1, 2))))
+        section = spaces[widest] == number
+        if _is_parenchyma(hu[widest], section, min_core) and (
+            is_small_field or _is_walled(section, hu[widest])
+        ):
+            lungs[box] |= space
+    return lungs
+
+
+def _inner_air(hu: NDArray[np.int16], air: Mask) -> Mask:
+    """Slice by slice, air that the body encloses, and lung that the field of view cuts open."""
+    inner = np.zeros_like(air)
+    for plane_hu, plane_air, plane_inner in zip(hu, air, inner, strict=True):
+        plane_inner[:] = plane_air & ~_reaches_edge(plane_air)
+        opened = plane_air & ~plane_inner & _field(plane_hu)
+        regions, count = ndimage.label(opened)
+        sizes = np.bincount(regions[opened], minlength=count + 1)
+        lifted = np.bincount(regions[opened & (plane_hu > GAS_HU)], minlength=count + 1)
+        for number in np.flatnonzero((lifted > 0.6 * sizes) & (sizes > 100)):
+            region = regions == number
+            if _has_vessels(plane_hu, region) and _is_walled(region, plane_hu):
+                plane_inner |= region
+    return inner
+
+
+def _field(hu: NDArray[np.int16]) -> Mask:
+    """The pixels that were scanned. Padding round a circle would join a cut lung to the room."""
+    rows, columns = (np.linspace(-1, 1, size) for size in hu.shape)
+    circle = rows[:, None] ** 2 + columns**2 < 0.96
+    return circle | (np.percentile(hu[~circle], 60) > -990)
+
+
+def _reaches_edge(plane: Mask) -> Mask:
+    regions, count = ndimage.label(plane)
+    reaches = np.zeros(count + 1, bool)
+    reaches[regions[[0, -1]]] = reaches[regions[:, [0, -1]]] = True
+    return reaches[regions] & plane
+
+
+def _is_parenchyma(hu: NDArray[np.int16], section: Mask, min_core: float) -> bool:
+    """Away from its rim, lung is denser than gas. Faeces and air cells are nearly all rim."""
+    core = hu[ndimage.binary_erosion(section, iterations=2)]
+    if len(core) < min_core:
+        return False
+    median, high = np.percentile(core, [50, 80])
+    return bool(median < DENSEST_LUNG_HU and high > GAS_HU)
+
+
+def _has_vessels(hu: NDArray[np.int16], section: Mask) -> bool:
+    """Whether it holds bright spots away from its rim, as a mattress does not."""
+    core = ndimage.minimum_filter(~_reaches_edge(~section), size=5) & section
+    spots = core & (hu > ndimage.grey_opening(hu, size=3) + VESSEL_HU)
+    return bool(np.count_nonzero(spots) > MIN_VESSEL_SHARE * np.count_nonzero(core))
+
+
+def _is_walled(section: Mask, hu: NDArray[np.int16]) -> bool:
+    """Whether flesh surrounds it. The foam of a couch lies in a thin shell instead."""
+    flesh = ndimage.minimum_filter(hu > FLESH_HU, size=3)
+    rim = section & ndimage.binary_dilation(_reaches_edge(~section), border_value=1)
+    rim &= ndimage.binary_erosion(_field(hu))
+    walled = rim & ndimage.maximum_filter(flesh, size=7)
+    return bool(np.count_nonzero(walled) > MIN_WALLED_SHARE * np.count_nonzero(rim))
+
+
+def _envelope(aerated: Mask) -> Mask:
+    """What a ball rolled over each lung cannot reach. Over both, it would miss the mediastinum."""
+    width = aerated.shape[2]
+    middle = slice(width // 3, width - width // 3)
+    split = middle.start + int(np.argmin(np.count_nonzero(aerated[..., middle], axis=(0, 1))))
+    pad = int(BALL_MM / STEP_MM)
+    envelope = np.zeros_like(aerated)
+    for side in (np.s_[..., :split], np.s_[..., split:]):
+        # Lung goes on past the first and last slice, so the ball must not enter there.
+        lung = np.pad(aerated[side], ((0, 0), (pad, pad), (pad, pad)))
+        reached = _grow(~_grow(lung, BALL_MM), BALL_MM - PLEURA_MM)
+        envelope[side] = ~reached[:, pad:-pad, pad:-pad]
+    return envelope
+
+
+def _grow(mask: Mask, radius_mm: float) -> Mask:
+    """Dilation by a ball, as a squared distance that is built up one axis at a time."""
+    radius = radius_mm / STEP_MM
+    squared: NDArray[Any] = np.where(mask, np.int16(0), np.int16(radius**2 + 1))
+    for _ in range(3):
+        source = np.ascontiguousarray(squared.transpose(1, 2, 0))
+        squared = source.copy()
+        for shift in range(1, int(radius) + 1):
+            moved = source + np.int16(shift**2)
+            np.minimum(squared[shift:], moved[:-shift], out=squared[shift:])
+            np.minimum(squared[:-shift], moved[shift:], out=squared[:-shift])
+    return squared <= radius**2
