@@ -19,9 +19,7 @@ TISSUE_HU = -400
 GAS_HU = -945  # lung holds blood and tissue, which lift it above this; gas and room air do not
 DENSEST_LUNG_HU = -550
 MIN_CORE_MM2 = 1000.0
-MIN_WALLED_SHARE = 0.65
-VESSEL_HU = 50
-MIN_VESSEL_SHARE = 0.03
+MIN_LINED_SHARE = 0.65
 SMALL_FIELD_MM = 120.0
 BALL_MM = 35.0  # bridges a mass on the pleura, yet rolls into the beds of heart and liver
 PLEURA_MM = 2.5
@@ -46,10 +44,10 @@ class Lungs:
         return bool(self.holds_each([point_mm])[0])
 
     def holds_each(self, points_mm: ArrayLike) -> Mask:
-        index = self.envelope.to_index(points_mm).T
+        index = self.envelope.to_index(points_mm)
         envelope = self.envelope.voxels_zyx
-        near = np.all((index.T > -1.5) & (index.T < np.array(envelope.shape) + 0.5), axis=1)
-        return near & ndimage.map_coordinates(envelope, index, order=0, mode="nearest")
+        near = np.all((index > -1.5) & (index - 0.5 < envelope.shape), axis=1)
+        return near & ndimage.map_coordinates(envelope, index.T, order=0, mode="nearest")
 
 
 def find_lungs(scan: Volume) -> Lungs | None:
@@ -81,17 +79,20 @@ def _aerated(hu: NDArray[np.int16]) -> Mask:
         if (box[1].stop - box[1].start) * (box[2].stop - box[2].start) < min_core:
             continue
         space = spaces[box] == number
-        widest = box[0].start + int(np.argmax(np.count_nonzero(space, axis=(1, 2))))
-        section = spaces[widest] == number
-        if _is_parenchyma(hu[widest], section, min_core) and (
-            is_small_field or _is_walled(section, hu[widest])
-        ):
+        areas = np.count_nonzero(space, axis=(1, 2))
+        wide = box[0].start + np.flatnonzero(areas >= 0.6 * areas.max())
+        votes = [
+            _is_parenchyma(hu[z], spaces[z] == number, min_core)
+            and (is_small_field or _is_in_body(hu[z], spaces[z] == number))
+            for z in wide[np.linspace(0, len(wide) - 1, 5).round().astype(int)]
+        ]
+        if sum(votes) >= 3:
             lungs[box] |= space
     return lungs
 
 
 def _inner_air(hu: NDArray[np.int16], air: Mask) -> Mask:
-    """Slice by slice, air that the body encloses, and lung that the field of view cuts open."""
+    """Slice by slice, air that the body encloses, and what may be lung cut open by the field."""
     inner = np.zeros_like(air)
     for plane_hu, plane_air, plane_inner in zip(hu, air, inner, strict=True):
         plane_inner[:] = plane_air & ~_reaches_edge(plane_air)
@@ -99,10 +100,7 @@ def _inner_air(hu: NDArray[np.int16], air: Mask) -> Mask:
         regions, count = ndimage.label(opened)
         sizes = np.bincount(regions[opened], minlength=count + 1)
         lifted = np.bincount(regions[opened & (plane_hu > GAS_HU)], minlength=count + 1)
-        for number in np.flatnonzero((lifted > 0.6 * sizes) & (sizes > 100)):
-            region = regions == number
-            if _has_vessels(plane_hu, region) and _is_walled(region, plane_hu):
-                plane_inner |= region
+        plane_inner |= (lifted > 0.6 * sizes)[regions]
     return inner
 
 
@@ -129,20 +127,14 @@ def _is_parenchyma(hu: NDArray[np.int16], section: Mask, min_core: float) -> boo
     return bool(median < DENSEST_LUNG_HU and high > GAS_HU)
 
 
-def _has_vessels(hu: NDArray[np.int16], section: Mask) -> bool:
-    """Whether it holds bright spots away from its rim, as a mattress does not."""
-    core = ndimage.minimum_filter(~_reaches_edge(~section), size=5) & section
-    spots = core & (hu > ndimage.grey_opening(hu, size=3) + VESSEL_HU)
-    return bool(np.count_nonzero(spots) > MIN_VESSEL_SHARE * np.count_nonzero(core))
-
-
-def _is_walled(section: Mask, hu: NDArray[np.int16]) -> bool:
-    """Whether flesh surrounds it. The foam of a couch lies in a thin shell instead."""
+def _is_in_body(hu: NDArray[np.int16], section: Mask) -> bool:
+    """Whether flesh lines its rim and lies beside it. Air in a couch has flesh only above."""
     flesh = ndimage.minimum_filter(hu > FLESH_HU, size=3)
-    rim = section & ndimage.binary_dilation(_reaches_edge(~section), border_value=1)
+    rim = section & ndimage.binary_dilation(_reaches_edge(~section))
     rim &= ndimage.binary_erosion(_field(hu))
-    walled = rim & ndimage.maximum_filter(flesh, size=7)
-    return bool(np.count_nonzero(walled) > MIN_WALLED_SHARE * np.count_nonzero(rim))
+    lined = rim & ndimage.maximum_filter(flesh, size=7)
+    flanked = section[np.count_nonzero(flesh, axis=1) >= 5]
+    return bool(lined.sum() >= MIN_LINED_SHARE * rim.sum() and flanked.sum() > section.sum() / 2)
 
 
 def _envelope(aerated: Mask) -> Mask:
