@@ -68,7 +68,8 @@ class Radiographs(Section, frozen=True):
 
 class Retention(Section, frozen=True):
     days: Amount = 0
-    min_free_gb: Amount = 2
+    purge_below_free_gb: Amount = 0
+    min_free_gb: Amount = 1
 
 
 class Outbox(Section, frozen=True):

@@ -86,9 +86,11 @@ def _weights(scale: NDArray[Any] | None, offset: NDArray[Any] | None) -> NDArray
     return weights
 
 
-@intrinsic
-def _count_bits(_context: Any, word: Any) -> Any:
+def _population_count(_context: Any, word: Any) -> Any:
     return word(word), lambda _context, builder, _signature, words: builder.ctpop(words[0])
+
+
+_count_bits: Any = intrinsic(_population_count)
 
 
 @_kernel

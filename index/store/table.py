@@ -16,7 +16,7 @@ _LONGEST_PART = 160  # three fit in LMDB's 511 bytes
 
 
 def _encode(key: Key) -> bytes:
-    """Numbers sort by size and text by its bytes. Empty, long or odd text is a key like any other."""
+    """Numbers sort by size and text by its bytes. Empty, long or odd text is a key too."""
     if isinstance(key, int):
         return key.to_bytes(8, "big")
     if isinstance(key, tuple):
@@ -60,7 +60,7 @@ class Table(Generic[V]):
         cursor = txn.raw.cursor(txn.tables[self.name])
         if cursor.set_range(first) if first else cursor.first():
             for key, value in cursor:
-                if not key.startswith(encoded):
+                if key[: len(encoded)] != encoded:
                     return
                 yield self._decode(value)
 

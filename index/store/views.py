@@ -91,7 +91,7 @@ def _mapped(folder: Path, state: _State) -> Packed:
 
 
 def _catch_up(txn: Transaction, cases: Cases, space: Space, folder: Path, state: _State) -> _State:
-    """Applying a change twice is harmless, so only the data must reach the disk before the state."""
+    """A change may be applied twice, so it is enough that the data is durable before the state."""
     labels = {tag: label for label, tag in cases.tags(txn).items()}
     changes = cases.changes_after(txn, state.last_change)
     with ExitStack() as stack:
