@@ -1,0 +1,48 @@
+"""The features' names, in the descriptor's order. Light to import."""
+
+DESCRIPTOR = "nodule-features-1"  # a change to any feature needs a new number
+
+GABOR = {
+    f"gabor_sd_{degrees}_0{tenths}": (degrees, tenths / 10)
+    for degrees in (0, 45, 90, 135)
+    for tenths in (3, 4, 5)
+}
+"""Orientation in degrees and frequency in cycles per pixel."""
+
+PAPER = (
+    *("sphericity", "spiculation", "lobulation", "volume", "equivalent_diameter_3d"),
+    *("surface_area", "convex_surface_area", "major_axis_3d", "minor_axis_3d"),
+    *("hsag", "acutance"),
+    *("mean_contrast_3d", "mean_entropy_3d", "mean_energy_3d"),
+    *("mean_inverse_difference_moment_3d", "mean_sum_variance_3d", "mean_sum_entropy_3d"),
+    *("mean_difference_variance_3d", "mean_information_correlation_3d"),
+    *("range_contrast_3d", "range_entropy_3d", "range_energy_3d"),
+    *("range_inverse_difference_moment_3d", "range_sum_average_3d", "range_sum_variance_3d"),
+    *("range_sum_entropy_3d", "range_sum_squares_3d", "range_difference_entropy_3d"),
+    "range_difference_variance_3d",
+    *("area", "convex_area", "circularity", "perimeter", "convex_perimeter", "roughness"),
+    *("equivalent_diameter_2d", "major_axis_2d", "minor_axis_2d", "compactness"),
+    *("contrast_2d", "entropy_2d", "energy_2d", "inverse_difference_moment_2d"),
+    *("sum_entropy_2d", "difference_entropy_2d"),
+    *GABOR,
+    *("hog_mean", "hog_sd", "hog_variance"),
+)
+"""The 60 features of the paper's Table 1, in its order."""
+
+EXTRA = (
+    *("least_axis_3d", "solidity_3d", "convexity_3d", "elongation_3d", "flatness_3d"),
+    *("solidity_2d", "elongation_2d"),
+    *("hu_mean", "hu_sd", "hu_skewness", "hu_p10", "hu_p25", "hu_median", "hu_p75", "hu_p90"),
+    *("hu_max", "core_mean", "core_sd", "core_min", "core_depth"),
+    *("glass_share", "solid_share", "calcium_share", "core_calcium_share", "solid_volume", "mass"),
+    *("edge_inside", "edge_middle", "edge_outside", "edge_beyond"),
+    *("edge_fall_soft", "edge_fall", "edge_fall_sharp", "edge_steepness", "edge_halo"),
+    *("contact_share", "radius_variation", "fill_mean", "fill_sd"),
+    *(
+        f"{ring}_{measure}"
+        for ring in ("rim", "near", "far")
+        for measure in ("p10", "median", "p90", "solid_share", "strands", "radiance")
+    ),
+)
+
+NAMES = PAPER + EXTRA
