@@ -18,14 +18,14 @@ _CUBES_MM = ((20.0, 0.8), (40.0, 1.6), (68.0, 2.4))
 
 
 def outline(scan: Volume, seed_mm: Point) -> Volume:
-    """The share of each voxel near the seed that belongs to the nodule."""
+    """The mask of the nodule at the seed. It is never empty."""
     for reach_mm, step_mm in _CUBES_MM:
         window = Window.cube(scan, seed_mm, reach_mm, step_mm)
         distance_mm = window.distance_mm(seed_mm)
         mask = _segment(window.sample(), distance_mm, step_mm)
         if distance_mm[mask].max(initial=0) < reach_mm:
             break
-    return window.restore(mask)
+    return window.to_mask(mask)
 
 
 def _segment(hu: Floats, distance_mm: Floats, step_mm: float) -> Mask:

@@ -75,8 +75,8 @@ class Window:
         ranges, weights = self._taps
         return _apply(weights, np.clip(voxels[ranges].astype(np.float32), *HU_RANGE))
 
-    def restore(self, values: NDArray[Any]) -> Volume:
-        """Values per sample, interpolated onto the scan's voxels that the window covers."""
+    def to_mask(self, share: NDArray[Any]) -> Volume:
+        """The scan's voxels that are at least half covered, or else those covered most."""
         ranges, _ = self._taps
         weights = [
             _weights((np.arange(span.start, span.stop) - start) / stride, 1 / stride, size)
@@ -85,7 +85,8 @@ class Window:
             )
         ]
         covered = self.scan.crop([span.start for span in ranges], [span.stop for span in ranges])
-        return Volume(_apply(weights, values.astype(np.float32)), covered.affine)
+        share = _apply(weights, share.astype(np.float32))
+        return Volume(share >= min(0.499, share.max()), covered.affine)
 
     @cached_property
     def _positions(self) -> list[Floats]:
