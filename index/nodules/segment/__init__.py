@@ -7,8 +7,11 @@ from typing import Literal
 from index.errors import InputError
 from index.nodules.nodule import MARGIN_MM, Nodule
 from index.nodules.segment import learned, paper
+from index.nodules.segment.attachment import is_attached
 from index.nodules.segment.seed import interpret
 from index.volume import Point, Volume
+
+__all__ = ["REACH_MM", "VERSION", "is_attached", "segment", "version"]
 
 _LOOK_MM = 68.0
 REACH_MM = _LOOK_MM + MARGIN_MM
