@@ -1,0 +1,33 @@
+"""The learned descriptor: what a pretrained vision transformer sees in a radiograph."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from index.errors import InputError
+from index.radiographs.methods import network_path
+from index.radiographs.picture import resized
+
+SIDE_PX = 168
+
+
+def embed(picture: NDArray[np.float32], model_dir: Path) -> NDArray[np.float32]:
+    """A vector of length 1, from a picture of values between 0 and 1."""
+    (vector,) = _session(network_path(model_dir)).run(None, {"picture": resized(picture, SIDE_PX)})
+    return vector / np.linalg.norm(vector)
+
+
+@cache
+def _session(path: Path) -> Any:
+    import onnxruntime  # slow to import, and most commands never describe a picture
+    from onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except (errors.NoSuchFile, errors.InvalidProtobuf, errors.InvalidArgument, errors.Fail):
+        raise InputError(f"the network is missing or damaged: run fetch-model ({path})") from None
