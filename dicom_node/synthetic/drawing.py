@@ -20,7 +20,7 @@ def ellipsoid(axes: Axes, centre: Sequence[float], radii: Sequence[float]) -> ND
 def draw_rod(
     canvas: NDArray[Any],
     axes: Axes,
-    ends: ArrayLike,
+    ends: Sequence[ArrayLike],
     radii: tuple[float, float],
     density: float = 1.0,
 ) -> None:
