@@ -20,12 +20,13 @@ from pathlib import Path
 from dicom_node.archive import spool_file
 from dicom_node.archive.spool_file import PREAMBLE_BYTES, Seal, checksum, read_seal
 from index.errors import InputError
+from index.files import make_folder, sync, write_at
 
 __all__ = ["Arrival", "Spool", "SpoolError", "checksum"]
 
 _LARGEST_BATCH = 64
-_LONGEST_MOVE_SECONDS = 86400
 _SPACE_CHECK_BYTES = 16 << 20
+_sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has only the latter
 
 
 class SpoolError(InputError):
@@ -61,12 +62,15 @@ class Spool:
         """Stream an object to disk. It is durable on return; on any error nothing is left."""
         if len(sender.encode()) > spool_file.MAX_SENDER_BYTES:
             raise ValueError(f"a sender's name holds {spool_file.MAX_SENDER_BYTES} bytes at most")
-        with _writing(), self._spare() as (path, fd):
-            size, crc32 = self._fill(fd, header, blocks)
-            seal = Seal(sender, instance_uid, self._now_ns(), size, crc32)
-            _write(fd, seal.encode(), 0)
-            _sync_data(fd)
-            _publish(path, seal)
+        try:
+            with self._spare() as (path, fd):
+                size, crc32 = self._fill(fd, header, blocks)
+                seal = Seal(sender, instance_uid, self._now_ns(), size, crc32)
+                write_at(fd, seal.encode(), 0)
+                _sync_data(fd)
+                _publish(path, seal)
+        except OSError as error:
+            raise SpoolError(f"cannot write to the spool: {error.strerror}") from None
 
     def add_file(self, path: Path, sender: str) -> None:
         """Copy a DICOM file. One without file meta information is given some."""
@@ -77,14 +81,16 @@ class Spool:
         except OSError as error:
             raise InputError(f"cannot read the file: {error.strerror}") from None
 
-    def arrivals(self) -> list[Arrival]:
-        """Every whole object that has not been taken, oldest first."""
+    def arrivals(self, limit: int | None = None) -> list[Arrival]:
+        """Every whole object that has not been taken, oldest first, or the first `limit`."""
         for path in self._files(".part"):
             with suppress(FileNotFoundError):
                 if path.stat().st_size:
                     _salvage(path)
-        found = []
+        found: list[Arrival] = []
         for path in self._files(".dcm"):
+            if len(found) == limit:
+                break
             with suppress(FileNotFoundError):  # taken meanwhile
                 if seal := read_seal(path):
                     when = seal.received_ns / 1e9
@@ -100,43 +106,20 @@ class Spool:
         """Remove what dead processes left, but keep each object that they had finished."""
         for path in self._files(".part"):
             _salvage(path)
-        for path in self._files(".move"):  # a PACS goes on sending after its caller has died
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > _LONGEST_MOVE_SECONDS:
-                    path.unlink()
 
-    @contextmanager
-    def moving(self, sender: str) -> Iterator[int]:
-        """A Message ID for a C-MOVE to the node, by which its listener will know `sender`."""
-        message_id = 0x1000 + secrets.randbelow(0xF000)  # above what peers count up from
-        note = self.folder / f"{message_id}.move"
-        with _writing():
-            self._make_folder()
-            note.touch(0o600)
-            note.write_text(sender, encoding="utf-8")
+    def _files(self, suffix: str) -> Iterator[Path]:
         try:
-            yield message_id
-        finally:
-            note.unlink(missing_ok=True)
-
-    def mover(self, message_id: int) -> str | None:
-        try:
-            return (self.folder / f"{message_id}.move").read_text(encoding="utf-8")
+            names = os.listdir(self.folder)  # noqa: PTH208 (a backlog is cheaper as plain names)
         except FileNotFoundError:
-            return None
-
-    def _files(self, suffix: str) -> list[Path]:
-        try:
-            names = os.listdir(self.folder)  # noqa: PTH208 (sorting names is much the cheaper)
-        except FileNotFoundError:
-            return []
-        return [self.folder / name for name in sorted(names) if name.endswith(suffix)]
+            names = []
+        return map(self.folder.joinpath, sorted(name for name in names if name.endswith(suffix)))
 
     def _fill(
         self, fd: int, header: bytes, blocks: Iterable[bytes | memoryview]
     ) -> tuple[int, int]:
         self._check_space(fd)
-        size = checked = _write(fd, bytes(PREAMBLE_BYTES) + header, 0)
+        write_at(fd, header, PREAMBLE_BYTES)
+        size = checked = PREAMBLE_BYTES + len(header)
         crc32 = zlib.crc32(header)
         for block in blocks:
             if size + len(block) > self.max_object_bytes:
@@ -145,7 +128,8 @@ class Spool:
             if size - checked > _SPACE_CHECK_BYTES:
                 self._check_space(fd)
                 checked = size
-            size = _write(fd, block, size)
+            write_at(fd, block, size)
+            size += len(block)
             crc32 = zlib.crc32(block, crc32)
         return size, crc32
 
@@ -179,31 +163,17 @@ class Spool:
             os.close(fd)
 
     def _make_spares(self) -> None:
-        self._make_folder()
+        make_folder(self.folder)
         paths = [self.folder / f"{secrets.token_hex(8)}.part" for _ in range(self._batch)]
         try:
             for path in paths:
                 path.touch(0o600, exist_ok=False)
-            _sync_folder(self.folder)
+            sync(self.folder)
         except OSError:
             _remove(paths)
             raise
         self._spares += paths
         self._batch = min(2 * self._batch, _LARGEST_BATCH)
-
-    def _make_folder(self) -> None:
-        for folder in (*reversed(self.folder.parents), self.folder):
-            if not folder.is_dir():
-                folder.mkdir(0o700, exist_ok=True)
-                _sync_folder(folder.parent)
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SpoolError(f"cannot write to the spool: {error.strerror}") from None
 
 
 def _claim(path: Path) -> int | None:
@@ -237,24 +207,6 @@ def _salvage(path: Path) -> None:
 
 def _publish(path: Path, seal: Seal) -> None:
     path.rename(path.with_name(f"{seal.received_ns:020}-{path.stem}.dcm"))
-
-
-def _write(fd: int, block: bytes | memoryview, offset: int) -> int:
-    end = offset + len(block)
-    while offset < end:
-        offset += os.pwrite(fd, block[offset - end :], offset)
-    return end
-
-
-_sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has only the latter
-
-
-def _sync_folder(folder: Path) -> None:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
 
 
 def _remove(paths: list[Path]) -> None:

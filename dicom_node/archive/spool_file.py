@@ -21,6 +21,7 @@ _SEAL = struct.Struct(f"<8s{MAX_SENDER_BYTES}s64sQQI")
 _PREFIX = b"DICM"
 _HEAD_BYTES = 1 << 16
 _LAST_META_TAG = 0x0002FFFF
+_META_CLASS_UID, _META_INSTANCE_UID, _META_SYNTAX_UID = 0x00020002, 0x00020003, 0x00020010
 _CLASS_UID, _INSTANCE_UID = 0x00080016, 0x00080018
 
 
@@ -79,29 +80,31 @@ def skip_header(file: BinaryIO) -> dict[int, str]:
     """Move to the start of the data set, and give the file meta information, if any, by tag."""
     head = file.read(_HEAD_BYTES)
     start = PREAMBLE_BYTES + len(_PREFIX) if head.startswith(_PREFIX, PREAMBLE_BYTES) else 0
-    found = list(elements.walk(head[start:], True, _LAST_META_TAG)) if start else []
+    has_meta = head.startswith(b"\2\0", start)
+    found = list(elements.walk(head[start:], True, _LAST_META_TAG)) if has_meta else []
     file.seek(start + (found[-1][2] if found else 0))
     return {tag: elements.text(value) for tag, value, _ in found}
 
 
 def identify(file: BinaryIO) -> tuple[str, bytes]:
-    """A file's instance UID and the header that it lacks, leaving it at the first byte to copy."""
+    """A file's instance UID and the header to put before the rest of the file, where it is left."""
     meta = skip_header(file)
     start = file.tell()
     head = file.read(_HEAD_BYTES)
     explicit = head[4:6].isalpha()
-    syntax_uid = meta.get(0x00020010) or (EXPLICIT if explicit else IMPLICIT)
+    syntax_uid = meta.get(_META_SYNTAX_UID) or (EXPLICIT if explicit else IMPLICIT)
     try:
         found = {
             tag: elements.text(v) for tag, v, _ in elements.walk(head, explicit, _INSTANCE_UID)
         }
     except InputError:  # deflated or big endian: the file meta information has to do
         found = {}
-    instance_uid = found.get(_INSTANCE_UID) or meta.get(0x00020003, "")
+    instance_uid = found.get(_INSTANCE_UID) or meta.get(_META_INSTANCE_UID, "")
     if not is_uid(instance_uid):
         raise InputError("not a DICOM object: it has no SOP Instance UID")
-    if meta.get(0x00020010):
-        file.seek(PREAMBLE_BYTES)
-        return instance_uid, b""
+    file.seek(PREAMBLE_BYTES)
+    if meta.get(_META_SYNTAX_UID) and file.read(len(_PREFIX)) == _PREFIX:
+        return instance_uid, _PREFIX
     file.seek(start)
-    return instance_uid, file_header(found.get(_CLASS_UID, ""), instance_uid, syntax_uid)
+    class_uid = found.get(_CLASS_UID) or meta.get(_META_CLASS_UID, "")
+    return instance_uid, file_header(class_uid, instance_uid, syntax_uid)

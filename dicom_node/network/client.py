@@ -7,74 +7,31 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from pydicom import uid
 from pynetdicom.status import STATUS_FAILURE, STATUS_PENDING, STATUS_UNKNOWN, code_to_category
 
 from dicom_node.archive.spool import Spool, SpoolError
 from dicom_node.config import Config, Peer
-from dicom_node.network import commands, identifiers, negotiation, storage, tls
+from dicom_node.network import commands, identifiers, negotiation, pulled, storage, tls
 from dicom_node.network.backend import OUT_OF_RESOURCES, Level, Outgoing, Row
 from dicom_node.network.commands import C_ECHO, C_FIND, C_GET, C_MOVE, C_STORE, SUCCESS, Command
 from dicom_node.network.link import ASSOCIATE_AC, ASSOCIATE_RJ, Link, LinkError, explain
-from dicom_node.network.negotiation import VERIFICATION, Context, Proposal
+from dicom_node.network.negotiation import VERIFICATION, Agreement, Context, Proposal
 from dicom_node.network.storage import Outcome, Verdict
 from index.errors import InputError
 
-__all__ = ["Answer", "Client", "Counts", "Outcome", "PeerError", "Verdict"]
+__all__ = ["Answer", "Client", "Counts", "Outcome", "PeerError", "Unreachable", "Verdict"]
 
 CONNECT_SECONDS = 10
 MOVE_PATIENCE = 10  # timeouts, since a peer need not report progress on a C-MOVE
 MAX_ROWS = 100_000
 
-# A C-GET must name beforehand what it will take, in 128 contexts.
-PULLED_IMAGES = (
-    uid.CTImageStorage,
-    uid.EnhancedCTImageStorage,
-    uid.LegacyConvertedEnhancedCTImageStorage,
-    uid.ComputedRadiographyImageStorage,
-    uid.DigitalXRayImageStorageForPresentation,
-    uid.DigitalXRayImageStorageForProcessing,
-    uid.DigitalMammographyXRayImageStorageForPresentation,
-    uid.DigitalMammographyXRayImageStorageForProcessing,
-    uid.SecondaryCaptureImageStorage,
-    uid.SegmentationStorage,
-)
-PULLED_SYNTAXES = (
-    uid.RLELossless,
-    uid.JPEGBaseline8Bit,
-    uid.JPEGExtended12Bit,
-    uid.JPEGLossless,
-    uid.JPEGLosslessSV1,
-    uid.JPEGLSLossless,
-    uid.JPEGLSNearLossless,
-    uid.JPEG2000Lossless,
-    uid.JPEG2000,
-    uid.HTJ2KLossless,
-)
-PULLED_DOCUMENTS = (
-    uid.BasicTextSRStorage,
-    uid.EnhancedSRStorage,
-    uid.ComprehensiveSRStorage,
-    uid.Comprehensive3DSRStorage,
-    uid.ChestCADSRStorage,
-    uid.XRayRadiationDoseSRStorage,
-    uid.KeyObjectSelectionDocumentStorage,
-    uid.GrayscaleSoftcopyPresentationStateStorage,
-    uid.EncapsulatedPDFStorage,
-)
-_PULLED = (
-    *(Proposal(each, we_answer=True) for each in PULLED_IMAGES + PULLED_DOCUMENTS),
-    *(Proposal(each, (syntax,), True) for each in PULLED_IMAGES for syntax in PULLED_SYNTAXES),
-)
-_GET_REFUSED = (
-    commands.CLASS_NOT_SUPPORTED,
-    commands.NOT_AUTHORIZED,
-    commands.UNRECOGNIZED_OPERATION,
-)
-
 
 class PeerError(InputError):
     """The peer cannot be reached, or refuses."""
+
+
+class Unreachable(PeerError):
+    """No association came about, so the fault is not with what was asked for."""
 
 
 class Answer(NamedTuple):
@@ -94,13 +51,14 @@ class Client:
         self._config = config
         self._peer = peer
         self._timeout_s = config.listen.timeout_seconds
+        self._retrieve_order = [C_GET, C_MOVE]  # what worked last comes first
 
     def echo(self) -> None:
-        with self._associate([Proposal(VERIFICATION)]) as (link, contexts):
-            link.send(_needed(contexts, C_ECHO, "C-ECHO").id, Command(C_ECHO, VERIFICATION, 1))
+        with self._associate([]) as (link, contexts):
+            link.send(_needed(contexts, C_ECHO).id, Command(C_ECHO, VERIFICATION, 1))
             response = _response(link, link.receive(), C_ECHO)
         if response.status != SUCCESS:
-            raise self._refusal("C-ECHO", response)
+            raise self._refusal(C_ECHO, response)
 
     def send(self, objects: Sequence[Outgoing]) -> list[Outcome]:
         """One outcome per object. Raises only if the peer could not be offered any."""
@@ -120,9 +78,9 @@ class Client:
         """Send each object as its outcome is asked for. Closing the generator releases the peer."""
         waiting = deque(objects)
         while waiting:
-            # Some peers reject an association in which they accept nothing, and say not why.
-            proposed, batch = {Proposal(VERIFICATION): None}, []
-            while waiting and len(proposed) + 2 <= negotiation.MAX_CONTEXTS:
+            proposed: dict[Proposal, None] = {}
+            batch = []
+            while waiting and len(proposed) + 2 < negotiation.MAX_CONTEXTS:
                 batch.append(waiting.popleft())
                 proposed |= dict.fromkeys(storage.proposals(batch[-1]))
             with self._associate(list(proposed)) as (link, contexts):
@@ -134,7 +92,7 @@ class Client:
     def find(self, level: Level, keys: Row) -> Answer:
         rows: list[dict[str, str]] = []
         with self._associate([Proposal(_model(level)[C_FIND])]) as (link, contexts):
-            context = _needed(contexts, C_FIND, "C-FIND")
+            context = _needed(contexts, C_FIND)
             _ask(link, context, Command(C_FIND, message_id=1), level, keys)
             while _pending(response := _response(link, link.receive(), C_FIND)):
                 if len(rows) == MAX_ROWS:
@@ -146,52 +104,54 @@ class Client:
                     raise LinkError(f"a malformed answer: {error}") from None
         status = response.status or SUCCESS
         if _failed(response) and not rows and status & 0xFF00 != OUT_OF_RESOURCES:
-            raise self._refusal("C-FIND", response)
+            raise self._refusal(C_FIND, response)
         return Answer(rows, status != SUCCESS)
 
     def pull(self, level: Level, keys: Row, spool: Spool, sender: str) -> Counts:
-        """Fetch into the spool by C-GET. Failing that by C-MOVE, which needs a running listener."""
-        model = _model(level)
-        proposed = [Proposal(model[C_GET]), Proposal(model[C_MOVE]), *_PULLED]
+        """Fetch into the spool by C-GET, or from a peer that has none by C-MOVE.
+
+        Moved objects come in through the running listener, so their sender is the peer's title.
+        """
+        causes = []
+        for service in self._retrieve_order:
+            try:
+                counts = self._retrieve(service, level, keys, spool, sender)
+            except Unreachable:
+                raise
+            except PeerError as error:  # some accept the context of a C-GET, and then abort
+                causes.append(str(error))
+            else:
+                self._retrieve_order = [service, C_MOVE if service == C_GET else C_GET]
+                return counts
+        raise PeerError("; ".join(dict.fromkeys(causes)))
+
+    def _retrieve(self, service: int, level: Level, keys: Row, spool: Spool, sender: str) -> Counts:
+        by_get = service == C_GET
+        proposed = [Proposal(_model(level)[service]), *(pulled.PROPOSALS if by_get else ())]
+        destination = None if by_get else self._config.listen.ae_title
         with self._associate(proposed) as (link, contexts):
-            services = {context.service: context for context in contexts.values()}
-            response = None
-            if C_GET in services and C_STORE in services:
-                _ask(link, services[C_GET], Command(C_GET, message_id=0), level, keys)
-                response = _follow(link, contexts, C_GET, spool, sender)
-            if response is None or (response.status in _GET_REFUSED and C_MOVE in services):
-                context = _needed(contexts, C_MOVE, "C-GET or C-MOVE")
-                link.set_timeout(MOVE_PATIENCE * self._timeout_s)
-                with spool.moving(sender) as number:
-                    move = Command(C_MOVE, None, number, destination=self._config.listen.ae_title)
-                    _ask(link, context, move, level, keys)
-                    response = _follow(link, contexts, C_MOVE, spool, sender)
+            link.set_timeout(self._timeout_s * (1 if by_get else MOVE_PATIENCE))
+            request = Command(service, message_id=1, destination=destination)
+            _ask(link, _needed(contexts, service), request, level, keys)
+            response = _follow(link, contexts, service, spool, sender)
         completed = (response.completed or 0) + (response.warned or 0)
-        if response.status == SUCCESS:
-            return Counts(completed, response.failed or 0)
         if not completed and _failed(response):
-            raise self._refusal("the retrieve", response)
-        return Counts(
-            completed, (response.failed or 0) + (response.remaining or 0) or _failed(response)
-        )
+            raise self._refusal(service, response)
+        missing = (response.failed or 0) + (response.remaining or 0)
+        return Counts(completed, max(missing, int(_failed(response))))
 
     @contextmanager
     def _associate(self, proposed: list[Proposal]) -> Iterator[tuple[Link, Mapping[int, Context]]]:
-        peer, proposals = self._peer, tuple(proposed)
+        # Some peers reject an association in which they accept nothing, and do not say why.
+        peer, proposals = self._peer, (Proposal(VERIFICATION), *proposed)
         with self._connect() as connection:
             link = Link(connection, self._timeout_s)
+            try:
+                agreement = _negotiate(link, self._config.listen.ae_title, peer.ae_title, proposals)
+            except LinkError as error:
+                raise Unreachable(f"{peer.ae_title}: {error}") from None
             end = link.abort
             try:
-                link.write(
-                    negotiation.request(self._config.listen.ae_title, peer.ae_title, proposals)
-                )
-                kind, pdu = link.read_pdu()
-                if kind == ASSOCIATE_RJ:
-                    raise LinkError(f"association rejected: {negotiation.why_rejected(bytes(pdu))}")
-                if kind != ASSOCIATE_AC:
-                    raise LinkError("no association response")
-                agreement = negotiation.agreement(bytes(pdu), proposals)
-                link.peer_max_pdu_bytes = agreement.peer_max_pdu_bytes
                 yield link, agreement.contexts
                 end = link.release
             except GeneratorExit:  # the caller of `sending` wants no more
@@ -205,7 +165,7 @@ class Client:
     def _connect(self) -> socket.socket:
         peer = self._peer
         if not peer.port or "/" in peer.host:
-            raise PeerError(f"{peer.ae_title} cannot be called: it needs one host and a port")
+            raise Unreachable(f"{peer.ae_title} cannot be called: it needs one host and a port")
         secure = tls.client_context(self._config.tls) if peer.tls else None
         try:
             seconds = min(CONNECT_SECONDS, self._timeout_s)
@@ -215,10 +175,10 @@ class Client:
             )
         except (OSError, UnicodeError) as error:
             cause = explain(error) if isinstance(error, OSError) else "not a host name"
-            raise PeerError(f"{peer.ae_title}: {cause} ({peer.host}:{peer.port})") from None
+            raise Unreachable(f"{peer.ae_title}: {cause} ({peer.host}:{peer.port})") from None
 
-    def _refusal(self, what: str, response: Command) -> PeerError:
-        cause = _CAUSES.get(response.status or 0, "")
+    def _refusal(self, service: int, response: Command) -> PeerError:
+        what, cause = commands.NAMES[service], _CAUSES.get(response.status or 0, "")
         return PeerError(
             f"{self._peer.ae_title} refused {what} with 0x{response.status:04X}{cause}"
         )
@@ -231,15 +191,27 @@ _CAUSES = {
 }
 
 
+def _negotiate(link: Link, calling: str, called: str, proposals: tuple[Proposal, ...]) -> Agreement:
+    link.write(negotiation.request(calling, called, proposals))
+    kind, pdu = link.read_pdu()
+    if kind == ASSOCIATE_RJ:
+        raise LinkError(f"association rejected: {negotiation.why_rejected(bytes(pdu))}")
+    if kind != ASSOCIATE_AC:
+        raise LinkError("no association response")
+    agreement = negotiation.agreement(bytes(pdu), proposals)
+    link.peer_max_pdu_bytes = agreement.peer_max_pdu_bytes
+    return agreement
+
+
 def _model(level: Level) -> dict[int, str]:
     return negotiation.PATIENT_ROOT if level == "PATIENT" else negotiation.STUDY_ROOT
 
 
-def _needed(contexts: Mapping[int, Context], service: int, name: str) -> Context:
+def _needed(contexts: Mapping[int, Context], service: int) -> Context:
     for context in contexts.values():
         if context.service == service:
             return context
-    raise LinkError(f"the peer does not offer {name}")
+    raise LinkError(f"the peer does not offer {commands.NAMES[service]}")
 
 
 def _ask(link: Link, context: Context, request: Command, level: Level, keys: Row) -> None:

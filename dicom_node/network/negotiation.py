@@ -17,7 +17,7 @@ from dicom_node.network.commands import C_ECHO, C_FIND, C_GET, C_MOVE, C_STORE, 
 from dicom_node.network.link import MAX_PDU_BYTES, LinkError
 
 # Its decoders log what they cannot parse, as the peer sent it.
-logging.getLogger("pynetdicom").propagate = False
+logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)
 
 MAX_CONTEXTS = 128
 UNCOMPRESSED = (EXPLICIT, IMPLICIT)

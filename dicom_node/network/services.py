@@ -103,10 +103,7 @@ class Services:
         self._link.send(context.id, request.response(SUCCESS))
 
     def _store(self, context: Context, request: Command) -> None:
-        sender = self._caller.ae_title
-        if request.originator in (self._config.listen.ae_title, sender):  # some name themselves
-            sender = self._spool.mover(request.originator_message_id or 0) or sender
-        response = storage.receive(self._link, context, request, self._spool, sender)
+        response = storage.receive(self._link, context, request, self._spool, self._caller.ae_title)
         if response.status == SUCCESS:
             self._backend.arrived()
         self._link.send(context.id, response)
