@@ -25,6 +25,10 @@ _DENSE_HU, _MAX_DENSE_SHARE = 700, 0.3
 _BEYOND_TISSUE_HU = 3071
 
 
+class GapError(InputError):
+    """A nodule lies where slices are missing or unreadable."""
+
+
 @dataclass(frozen=True)
 class Gap:
     """Planes between these two places on a stack's grid are filled in, not measured."""
@@ -47,7 +51,7 @@ class Scan:
         margin = margin_mm / self.stack.step_mm + 0.01
         for gap in self.gaps:
             if places.max() + margin >= gap.below and places.min() - margin <= gap.above:
-                raise InputError(f"gap in the series at the nodule: {gap.cause}")
+                raise GapError(f"gap in the series at the nodule: {gap.cause}")
 
 
 def read_stack(

@@ -57,6 +57,19 @@ class PixelFormat(Struct, frozen=True, array_like=True):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(f"{'i' if self.is_signed else 'u'}{max(self.bits_allocated // 8, 1)}")
 
+    @property
+    def is_subsampled(self) -> bool:
+        return self.samples == 3 and self.photometric.endswith("_422") and self.columns % 2 == 0
+
+    @property
+    def frame_bits(self) -> int:
+        samples = 2 if self.is_subsampled else self.samples
+        return self.rows * self.columns * samples * self.bits_allocated
+
+    @property
+    def native_bytes(self) -> int:
+        return -(-self.frame_bits * self.frames // 8)
+
 
 def format_of(header: Dataset) -> PixelFormat:
     allocated = int(number(header, "BitsAllocated"))
@@ -117,6 +130,27 @@ def iter_frames(path: Path, form: PixelFormat, indices: Sequence[int]) -> Iterat
             yield frame[..., 0] if form.samples == 1 else frame
 
 
+def is_complete(path: Path, header: Dataset) -> bool:
+    """Whether the file holds all the pixel data that its header promises. Nothing is decoded."""
+    if "BitsAllocated" not in header or "Rows" not in header:
+        return True
+    try:
+        with opened(path) as (structure, reader):
+            pixels = structure.pixels
+            if not pixels:
+                return False
+            if pixels.length == UNDEFINED_LENGTH:
+                is_by_frame = structure.syntax in codecs.COMPRESSED  # as video is not
+                _fragments_by_frame(reader, pixels, format_of(header).frames if is_by_frame else 1)
+                return True
+            needed = format_of(header).native_bytes
+            if structure.syntax == DEFLATED and needed > MAX_BYTES:
+                return False
+            return pixels.length >= needed and bool(_read(reader, pixels.start + needed - 1, 1))
+    except InputError:
+        return False
+
+
 def _read(reader: Reader, start: int, size: int) -> bytes:
     reader.seek(start)
     data = reader.read(size)
@@ -128,13 +162,10 @@ def _read(reader: Reader, start: int, size: int) -> bytes:
 def _native(
     reader: Reader, pixels: Element, form: PixelFormat, indices: Sequence[int], is_big: bool
 ) -> Iterator[NDArray[Any]]:
-    rows, columns, samples = form.shape
-    is_subsampled = samples == 3 and form.photometric.endswith("_422") and columns % 2 == 0
-    frame_bits = rows * columns * (2 if is_subsampled else samples) * form.bits_allocated
-    needed = -(-frame_bits * form.frames // 8)
+    frame_bits, needed = form.frame_bits, form.native_bytes
     if pixels.length < needed or pixels.start + needed > (reader.size() or np.inf):
         raise InputError(_TRUNCATED)
-    if pixels.length >= needed + max(columns * samples * form.dtype.itemsize, needed // 8, 2):
+    if pixels.length >= needed + max(frame_bits // form.rows // 8, needed // 8, 2):
         raise InputError("the pixel data's size disagrees with its header")
     word = max(form.dtype.itemsize, 2 if pixels.vr == b"OW" else 1) if is_big else 1
     for index in indices:
@@ -147,11 +178,11 @@ def _native(
             cells = np.unpackbits(data, bitorder="little")[skipped_bits:][:frame_bits]
         else:
             cells = data[skipped_bits // 8 :][: frame_bits // 8].view(form.dtype)
-        if is_subsampled:
+        if form.is_subsampled:
             cells = cells.reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]]
         elif form.is_planar:
-            cells = cells.reshape(samples, -1).T
-        yield _low_bits(cells.reshape(form.shape), min(form.bits_stored, form.bits_allocated))
+            cells = cells.reshape(form.samples, -1).T
+        yield _low_bits(cells.reshape(form.shape), form.bits_stored)
 
 
 def _low_bits(cells: NDArray[Any], bits: int) -> NDArray[Any]:
@@ -215,7 +246,7 @@ def to_uncompressed(path: Path) -> Dataset:
     with opened(path) as (structure, reader):
         header, pixels = header_of(structure), structure.pixels
         is_big = structure.syntax == EXPLICIT_BIG
-        dataset = in_little_endian(header, is_big)
+        dataset = _in_little_endian(header, is_big)
         if pixels and structure.syntax in _NATIVE:
             if pixels.length > MAX_BYTES:
                 raise InputError(f"the image is too large: over {MAX_BYTES >> 30} GiB decoded")
@@ -224,7 +255,7 @@ def to_uncompressed(path: Path) -> Dataset:
             dataset.add_new(pixels.tag, vr, _swapped(data, vr) if is_big else data)
         elif pixels:
             _decompress_into(dataset, path, structure.syntax)
-    dataset.file_meta = explicit_meta(header)
+    dataset.file_meta = file_meta(header, EXPLICIT_LITTLE)
     return dataset
 
 
@@ -246,22 +277,22 @@ def _decompress_into(dataset: Dataset, path: Path, syntax: str) -> None:
         dataset.pop(keyword, None)
 
 
-def explicit_meta(header: Dataset) -> FileMetaDataset:
+def file_meta(header: Dataset, syntax: str) -> FileMetaDataset:
     meta = FileMetaDataset()
     meta.MediaStorageSOPClassUID = text(header, "SOPClassUID")  # type: ignore[assignment]
     meta.MediaStorageSOPInstanceUID = text(header, "SOPInstanceUID")  # type: ignore[assignment]
-    meta.TransferSyntaxUID = EXPLICIT_LITTLE  # type: ignore[assignment]
+    meta.TransferSyntaxUID = syntax  # type: ignore[assignment]
     return meta
 
 
-def in_little_endian(source: Dataset, is_big: bool) -> Dataset:
+def _in_little_endian(source: Dataset, is_big: bool) -> Dataset:
     """A copy with every VR known, less group lengths and any element that cannot be read."""
     copy = Dataset()
     for tag in list(source.keys()):
         try:
             element = source[tag]
             if element.VR == "SQ":
-                children = [in_little_endian(child, is_big) for child in element.value]
+                children = [_in_little_endian(child, is_big) for child in element.value]
                 element = DataElement(tag, "SQ", children)
             elif is_big and element.VR in _WORD_BYTES and element.value:
                 element = DataElement(tag, element.VR, _swapped(element.value, element.VR))

@@ -7,7 +7,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
-from dicom_node.imaging.files import code, items, number, text
+from dicom_node.imaging.files import code, item, items, number, text
 
 PRODUCT = "dicom-node"
 
@@ -79,17 +79,26 @@ def role_of(header: Dataset) -> Role:
         return "mark"
     if sop_class in PRESENTATION_STATES and items(header, "GraphicAnnotationSequence"):
         return "mark"
-    return "mark" if sop_class in REPORTS and _points_at_something(header) else "other"
+    is_mark = sop_class in REPORTS and any(map(_points_at_something, content_items(header)))
+    return "mark" if is_mark else "other"
 
 
 def _points_at_something(node: Dataset) -> bool:
     if text(node, "ValueType") in ("SCOORD", "SCOORD3D"):
         return True
-    if any("ReferencedSegmentNumber" in one for one in items(node, "ReferencedSOPSequence")):
-        return True
-    if code(node, "ConceptNameCodeSequence") == "111028":  # the Image Library, which is long
-        return False
-    return any(map(_points_at_something, items(node, "ContentSequence")))
+    return "ReferencedSegmentNumber" in item(node, "ReferencedSOPSequence")
+
+
+def is_image_library(node: Dataset) -> bool:
+    return code(node, "ConceptNameCodeSequence") == "111028"
+
+
+def content_items(node: Dataset) -> Iterator[Dataset]:
+    """A report's items, less those in its Image Library, which is long and marks nothing."""
+    for child in items(node, "ContentSequence"):
+        if not is_image_library(child):
+            yield child
+            yield from content_items(child)
 
 
 _HOLDING_REFERENCES = (

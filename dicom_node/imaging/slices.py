@@ -24,6 +24,7 @@ class Plane(Struct, frozen=True, array_like=True):
 class Slice(Struct, frozen=True, array_like=True):
     instance_uid: str
     frame: int  # from 0
+    class_uid: str
     series_uid: str
     frame_of_reference_uid: str
     plane: Plane
@@ -79,6 +80,7 @@ def slices_of(header: Dataset) -> list[Slice]:
     if form.samples != 1 or form.bits_allocated == 1:
         raise InputError("the CT image does not hold grey values")
     instance_uid, series_uid = text(header, "SOPInstanceUID"), text(header, "SeriesInstanceUID")
+    class_uid = text(header, "SOPClassUID")
     frame_of_reference_uid = text(header, "FrameOfReferenceUID")
     padding = numbers(header, "PixelPaddingValue")
     acquisition = text(header, "AcquisitionNumber")
@@ -100,6 +102,7 @@ def slices_of(header: Dataset) -> list[Slice]:
             Slice(
                 instance_uid=instance_uid,
                 frame=frame,
+                class_uid=class_uid,
                 series_uid=series_uid,
                 frame_of_reference_uid=frame_of_reference_uid,
                 plane=plane,
