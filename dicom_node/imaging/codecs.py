@@ -1,5 +1,6 @@
 """One compressed frame to an array. No decoder sees a stream that disagrees with its header."""
 
+import io
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from index.errors import InputError
 
@@ -20,7 +22,7 @@ MAY_BE_LOSSY = JPEG_LOSSY | {_PREFIX + end for end in ("81", "91", "203")}
 COMPRESSED = JPEG | JPEG_LS | JPEG_2000 | {RLE}
 
 START_OF_IMAGE, START_OF_CODESTREAM = b"\xff\xd8\xff", b"\xff\x4f\xff\x51"
-_END_OF_IMAGE = b"\xff\xd9"
+_END_OF_IMAGE, _CODING_STYLE = b"\xff\xd9", b"\xff\x52"
 _FRAME_MARKERS = frozenset({*range(0xC0, 0xD0), 0xF7}) - {0xC4, 0xC8, 0xCC}
 _MAX_MARKERS = 1024
 _UNDECODABLE = "the compressed pixel data is damaged and cannot be decoded"
@@ -60,6 +62,35 @@ def decode(
         return frame.reshape(shape), stream.bits
     except (RuntimeError, ValueError, IndexError, struct.error):  # imagecodecs raises the first two
         raise InputError(_UNDECODABLE) from None
+
+
+def decode_reduced(
+    encoded: bytes, shape: tuple[int, int, int], least_px: int
+) -> NDArray[Any] | None:
+    """A lower resolution of an unsigned grey JPEG 2000 frame, if it has one that is large enough.
+
+    That is many times quicker than a full decode. Of the libraries at hand, only Pillow offers it.
+    """
+    try:
+        stream = _describe_jpeg_2000(encoded)
+        is_signed = encoded[stream.start + 42] & 0x80
+        levels = encoded[encoded.index(_CODING_STYLE, stream.start + 45) + 9]
+        is_whole = encoded.rfind(_END_OF_IMAGE) > stream.start
+        if is_signed or stream.shape != shape or shape[2] != 1 or stream.bits > 16 or not is_whole:
+            return None
+        for halvings in range(min(levels, 8), 0, -1):
+            step = 2**halvings
+            # Pillow rounds the reduced size to the nearest and OpenJPEG upwards: they must agree.
+            agree = all(not 0 < side % step < step // 2 for side in shape[:2])
+            if agree and max(shape) // step >= least_px:
+                image = Jpeg2KImageFile(io.BytesIO(encoded[stream.start :]))
+                image.reduce = halvings
+                image.load()
+                scaled = np.asarray(image)
+                return scaled >> (8 * scaled.itemsize - stream.bits)
+    except (OSError, SyntaxError, ValueError, IndexError, struct.error):
+        pass  # a full decode names the cause
+    return None
 
 
 def _decode_jpeg(encoded: bytes, photometric: str) -> NDArray[Any]:

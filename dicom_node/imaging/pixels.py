@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from pydicom.dataelem import DataElement
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataset import Dataset
 
 from dicom_node.imaging import codecs
-from dicom_node.imaging.files import UNREADABLE, header_of, number, text
+from dicom_node.imaging.files import header_of, number, text
 from dicom_node.imaging.structure import (
     DEFLATED,
     EXPLICIT_BIG,
@@ -24,8 +23,10 @@ from dicom_node.imaging.structure import (
     UNDEFINED_LENGTH,
     Element,
     Reader,
+    Structure,
     opened,
 )
+from dicom_node.imaging.transcode import file_meta, in_little_endian, swapped
 from index.errors import InputError
 
 MAX_FRAME_SAMPLES = 100_000_000
@@ -35,7 +36,6 @@ MAX_FRAGMENTS = 500_000
 
 _NATIVE = frozenset({IMPLICIT_LITTLE, EXPLICIT_LITTLE, EXPLICIT_BIG, DEFLATED})
 _TRUNCATED = "the pixel data is truncated"
-_WORD_BYTES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
 
 
 class PixelFormat(Struct, frozen=True, array_like=True):
@@ -102,12 +102,40 @@ def read_frames(path: Path, header: Dataset, indices: Sequence[int] | None = Non
     """
     form = format_of(header)
     indices = range(form.frames) if indices is None else indices
-    if len(indices) * np.prod(form.shape) * form.dtype.itemsize > MAX_BYTES:
-        raise InputError(f"the image is too large: over {MAX_BYTES >> 30} GiB decoded")
+    _check_bytes(len(indices) * int(np.prod(form.shape)) * form.dtype.itemsize)
     frames = np.empty((len(indices), *form.shape[: 2 if form.samples == 1 else 3]), form.dtype)
     for place, frame in enumerate(iter_frames(path, form, indices)):
         frames[place] = frame
     return frames
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"the image is too large: over {MAX_BYTES >> 30} GiB decoded")
+
+
+def read_thinned(path: Path, header: Dataset, least_px: int) -> NDArray[Any]:
+    """The first frame with as many rows left out as leaves `least_px` on the longer side.
+
+    JPEG 2000 comes at a lower resolution on both axes. As those are means, half as many will do.
+    """
+    form = format_of(header)
+    step = max(min(max(form.rows, form.columns) // least_px, form.rows), 1)
+    with opened(path) as (structure, reader):
+        pixels = _pixel_element(structure)
+        is_grey = form.samples == 1 and form.bits_allocated > 1
+        if is_grey and step > 1 and structure.syntax in (IMPLICIT_LITTLE, EXPLICIT_LITTLE):
+            _check_length(reader, pixels, form)
+            row_bytes, rows = form.frame_bits // form.rows // 8, range(step // 2, form.rows, step)
+            data = reader.gather([pixels.start + row * row_bytes for row in rows], row_bytes)
+            cells = np.frombuffer(data, form.dtype).reshape(len(rows), form.columns)
+            return _low_bits(cells, form.bits_stored)
+        if is_grey and not form.is_signed and structure.syntax in codecs.JPEG_2000:
+            first = _fragments_by_frame(reader, pixels, form.frames)[0]
+            encoded = b"".join(_read(reader, *fragment) for fragment in first)
+            if (reduced := codecs.decode_reduced(encoded, form.shape, least_px // 2)) is not None:
+                return np.minimum(reduced.astype(form.dtype), 2**form.bits_stored - 1)
+    return next(iter_frames(path, form, [0]))[step // 2 :: step]
 
 
 def iter_frames(path: Path, form: PixelFormat, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
@@ -115,13 +143,7 @@ def iter_frames(path: Path, form: PixelFormat, indices: Sequence[int]) -> Iterat
     if not all(0 <= index < form.frames for index in indices):
         raise InputError("the image has no frame of that number")
     with opened(path) as (structure, reader):
-        syntax, pixels = structure.syntax, structure.pixels
-        if not pixels or pixels.tag != 0x7FE00010 or not pixels.length:
-            raise InputError("the image has no pixel data: it may be truncated")
-        if syntax not in _NATIVE | codecs.COMPRESSED:
-            raise InputError("the image's transfer syntax cannot be decoded")
-        if (syntax in _NATIVE) == (pixels.length == UNDEFINED_LENGTH):
-            raise InputError("the pixel data disagrees with the transfer syntax")
+        syntax, pixels = structure.syntax, _pixel_element(structure)
         if syntax in _NATIVE:
             frames = _native(reader, pixels, form, indices, syntax == EXPLICIT_BIG)
         else:
@@ -151,6 +173,26 @@ def is_complete(path: Path, header: Dataset) -> bool:
         return False
 
 
+def _pixel_element(structure: Structure) -> Element:
+    syntax, pixels = structure.syntax, structure.pixels
+    if not pixels or pixels.tag != 0x7FE00010 or not pixels.length:
+        raise InputError("the image has no pixel data: it may be truncated")
+    if syntax not in _NATIVE | codecs.COMPRESSED:
+        raise InputError("the image's transfer syntax cannot be decoded")
+    if (syntax in _NATIVE) == (pixels.length == UNDEFINED_LENGTH):
+        raise InputError("the pixel data disagrees with the transfer syntax")
+    return pixels
+
+
+def _check_length(reader: Reader, pixels: Element, form: PixelFormat) -> None:
+    """Some padding is common, but much more means that the rows or the columns are wrong."""
+    needed = form.native_bytes
+    if pixels.length < needed or pixels.start + needed > (reader.size() or np.inf):
+        raise InputError(_TRUNCATED)
+    if pixels.length >= needed + max(form.frame_bits // form.rows // 8, needed // 8, 2):
+        raise InputError("the pixel data's size disagrees with its header")
+
+
 def _read(reader: Reader, start: int, size: int) -> bytes:
     reader.seek(start)
     data = reader.read(size)
@@ -162,11 +204,8 @@ def _read(reader: Reader, start: int, size: int) -> bytes:
 def _native(
     reader: Reader, pixels: Element, form: PixelFormat, indices: Sequence[int], is_big: bool
 ) -> Iterator[NDArray[Any]]:
-    frame_bits, needed = form.frame_bits, form.native_bytes
-    if pixels.length < needed or pixels.start + needed > (reader.size() or np.inf):
-        raise InputError(_TRUNCATED)
-    if pixels.length >= needed + max(frame_bits // form.rows // 8, needed // 8, 2):
-        raise InputError("the pixel data's size disagrees with its header")
+    _check_length(reader, pixels, form)
+    frame_bits = form.frame_bits
     word = max(form.dtype.itemsize, 2 if pixels.vr == b"OW" else 1) if is_big else 1
     for index in indices:
         first_word, skipped_bits = divmod(index * frame_bits, 8 * word)
@@ -246,13 +285,12 @@ def to_uncompressed(path: Path) -> Dataset:
     with opened(path) as (structure, reader):
         header, pixels = header_of(structure), structure.pixels
         is_big = structure.syntax == EXPLICIT_BIG
-        dataset = _in_little_endian(header, is_big)
+        dataset = in_little_endian(header, is_big)
         if pixels and structure.syntax in _NATIVE:
-            if pixels.length > MAX_BYTES:
-                raise InputError(f"the image is too large: over {MAX_BYTES >> 30} GiB decoded")
+            _check_bytes(pixels.length)
             vr = pixels.vr.decode() or {8: "OF", 9: "OD"}.get(pixels.tag & 0xFF, "OW")
             data = _read(reader, pixels.start, pixels.length)
-            dataset.add_new(pixels.tag, vr, _swapped(data, vr) if is_big else data)
+            dataset.add_new(pixels.tag, vr, swapped(data, vr) if is_big else data)
         elif pixels:
             _decompress_into(dataset, path, structure.syntax)
     dataset.file_meta = file_meta(header, EXPLICIT_LITTLE)
@@ -275,34 +313,3 @@ def _decompress_into(dataset: Dataset, path: Path, syntax: str) -> None:
         dataset.add_new("LossyImageCompression", "CS", "01")
     for keyword in ("ExtendedOffsetTable", "ExtendedOffsetTableLengths", "IconImageSequence"):
         dataset.pop(keyword, None)
-
-
-def file_meta(header: Dataset, syntax: str) -> FileMetaDataset:
-    meta = FileMetaDataset()
-    meta.MediaStorageSOPClassUID = text(header, "SOPClassUID")  # type: ignore[assignment]
-    meta.MediaStorageSOPInstanceUID = text(header, "SOPInstanceUID")  # type: ignore[assignment]
-    meta.TransferSyntaxUID = syntax  # type: ignore[assignment]
-    return meta
-
-
-def _in_little_endian(source: Dataset, is_big: bool) -> Dataset:
-    """A copy with every VR known, less group lengths and any element that cannot be read."""
-    copy = Dataset()
-    for tag in list(source.keys()):
-        try:
-            element = source[tag]
-            if element.VR == "SQ":
-                children = [_in_little_endian(child, is_big) for child in element.value]
-                element = DataElement(tag, "SQ", children)
-            elif is_big and element.VR in _WORD_BYTES and element.value:
-                element = DataElement(tag, element.VR, _swapped(element.value, element.VR))
-        except UNREADABLE:
-            continue
-        if tag.element and len(element.VR) == 2:
-            copy.add(element)
-    return copy
-
-
-def _swapped(data: bytes, vr: str) -> bytes:
-    width = _WORD_BYTES.get(vr, 1)
-    return np.frombuffer(data, f"u{width}", len(data) // width).byteswap().tobytes()

@@ -10,8 +10,8 @@ from pydicom.filewriter import dcmwrite
 from pydicom.tag import BaseTag, Tag
 
 from dicom_node.imaging.files import UNREADABLE, items, read_header
-from dicom_node.imaging.pixels import file_meta
 from dicom_node.imaging.structure import EXPLICIT_BIG, EXPLICIT_LITTLE, IMPLICIT_LITTLE
+from dicom_node.imaging.transcode import file_meta
 from index.errors import InputError
 
 MAX_VALUE_BYTES = 1024

@@ -5,6 +5,7 @@ checks the structure first, and hands over raw elements that pydicom converts wh
 """
 
 import io
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -82,6 +83,11 @@ class Reader:
             self._inflater, self._position = zlib.decompressobj(-zlib.MAX_WBITS), 0
         while self._position < position and self.read(min(position - self._position, 2**20)):
             pass
+
+    def gather(self, starts: list[int], size: int) -> bytes:
+        """Many short runs of a file that is not deflated, without the buffer's reading ahead."""
+        descriptor = self._file.fileno()
+        return b"".join([os.pread(descriptor, size, self._origin + start) for start in starts])
 
     def size(self) -> int | None:
         """None where only inflating it all would tell."""
