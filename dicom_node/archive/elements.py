@@ -30,12 +30,12 @@ def encode(tag: int, vr: bytes, value: bytes, explicit: bool) -> bytes:
 
 
 def walk(
-    data: bytes, explicit: bool, last_tag: int = 0xFFFFFFFF
+    data: bytes, explicit: bool, tags: range = range(1 << 32)
 ) -> Iterator[tuple[int, bytes, int]]:
-    """Tag, value and end offset of each top-level element, up to `last_tag`."""
+    """Tag, value and end offset of each top-level element, until one is not in `tags`."""
     offset = 0
     try:
-        while offset < len(data) and _tag(data, offset) <= last_tag:
+        while offset < len(data) and _tag(data, offset) in tags:
             tag, start, offset = _element(data, offset, explicit, 0)
             yield tag, data[start:offset], offset
     except struct.error:

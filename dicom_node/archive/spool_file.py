@@ -20,7 +20,7 @@ _MAGIC = b"spooled1"
 _SEAL = struct.Struct(f"<8s{MAX_SENDER_BYTES}s64sQQI")
 _PREFIX = b"DICM"
 _HEAD_BYTES = 1 << 16
-_LAST_META_TAG = 0x0002FFFF
+_META_TAGS = range(0x00020000, 0x00030000)
 _META_CLASS_UID, _META_INSTANCE_UID, _META_SYNTAX_UID = 0x00020002, 0x00020003, 0x00020010
 _CLASS_UID, _INSTANCE_UID = 0x00080016, 0x00080018
 
@@ -80,8 +80,10 @@ def skip_header(file: BinaryIO) -> dict[int, str]:
     """Move to the start of the data set, and give the file meta information, if any, by tag."""
     head = file.read(_HEAD_BYTES)
     start = PREAMBLE_BYTES + len(_PREFIX) if head.startswith(_PREFIX, PREAMBLE_BYTES) else 0
-    has_meta = head.startswith(b"\2\0", start)
-    found = list(elements.walk(head[start:], True, _LAST_META_TAG)) if has_meta else []
+    try:
+        found = list(elements.walk(head[start:], True, _META_TAGS))
+    except InputError:
+        raise InputError("not a DICOM object: its file meta information is damaged") from None
     file.seek(start + (found[-1][2] if found else 0))
     return {tag: elements.text(value) for tag, value, _ in found}
 
@@ -95,7 +97,8 @@ def identify(file: BinaryIO) -> tuple[str, bytes]:
     syntax_uid = meta.get(_META_SYNTAX_UID) or (EXPLICIT if explicit else IMPLICIT)
     try:
         found = {
-            tag: elements.text(v) for tag, v, _ in elements.walk(head, explicit, _INSTANCE_UID)
+            tag: elements.text(v)
+            for tag, v, _ in elements.walk(head, explicit, range(_INSTANCE_UID + 1))
         }
     except InputError:  # deflated or big endian: the file meta information has to do
         found = {}

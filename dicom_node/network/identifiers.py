@@ -20,6 +20,7 @@ UNIQUE_KEYS: dict[Level, str] = {
 
 _CHARACTER_SET = 0x00080005
 _FAILED_INSTANCES = 0x00080058
+_PIXEL_GROUP = 0x7FE00000
 _UNSIGNED_BYTES = {"US": 2, "UL": 4}
 
 
@@ -29,7 +30,7 @@ def decode(data: bytes, explicit: bool) -> dict[str, str]:
     terms = elements.text(values.pop(_CHARACTER_SET, b"")).upper().split("\\")
     row = {}
     for tag, value in values.items():
-        if tag > _CHARACTER_SET and (keyword := DicomDictionary.get(tag, ("",))[-1]):
+        if _CHARACTER_SET < tag < _PIXEL_GROUP and (keyword := DicomDictionary.get(tag, ("",))[-1]):
             row[keyword] = _text(value, _entry(keyword)[1], terms)
     return row
 

@@ -46,6 +46,8 @@ _SERVICES = {VERIFICATION: C_ECHO} | {
     class_uid: field for model in (PATIENT_ROOT, STUDY_ROOT) for field, class_uid in model.items()
 }
 _USER_REJECTION = 1
+_USER_INFORMATION = 0x50
+_NEEDED_ITEMS = (0x10, 0x20, 0x21, 0x51, 0x54)  # the contexts, the PDU limit and the roles
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def accept(request: bytes, may_store: bool, may_get: bool) -> Acceptance:
     """A peer proposes the same contexts every time, so each distinct request is worked out once."""
     with _decoding("association request"):
         pdu = A_ASSOCIATE_RQ()
-        pdu.decode(request[:10] + request[10:42].replace(b"\0", b" ") + request[42:])
+        pdu.decode(_pruned(request))
         if not pdu.protocol_version & 1 or pdu.application_context_name != _APPLICATION_CONTEXT:
             raise ValueError("another protocol")
         if len(pdu.presentation_context) > MAX_CONTEXTS:
@@ -157,7 +159,7 @@ def agreement(acceptance: bytes, proposals: tuple[Proposal, ...]) -> Agreement:
     by_id = {2 * index + 1: proposal for index, proposal in enumerate(proposals)}
     with _decoding("association response"):
         pdu = A_ASSOCIATE_AC()
-        pdu.decode(acceptance)
+        pdu.decode(_pruned(acceptance))
         answer = pdu.to_primitive()
         contexts = {}
         for result in answer.presentation_context_definition_results_list:
@@ -174,6 +176,25 @@ def why_rejected(rejected: bytes) -> str:
         pdu = A_ASSOCIATE_RJ()
         pdu.decode(rejected)
         return pdu.reason_str[0].lower() + pdu.reason_str[1:]
+
+
+def _pruned(pdu: bytes) -> bytes:
+    """Without what we ignore, where pynetdicom would refuse an overlong name or an unknown item."""
+    parts = [pdu[:10], pdu[10:42].replace(b"\0", b" "), pdu[42:74]]
+    for item in _items(pdu[74:]):
+        if item[0] == _USER_INFORMATION:
+            kept = b"".join(each for each in _items(item[4:]) if each[0] in _NEEDED_ITEMS)
+            parts += item[:2], len(kept).to_bytes(2), kept
+        elif item[0] in _NEEDED_ITEMS:
+            parts.append(item)
+    return b"".join(parts)
+
+
+def _items(data: bytes) -> Iterator[bytes]:
+    end = 0
+    while (start := end) < len(data):
+        end = start + 4 + int.from_bytes(data[start + 2 : start + 4])
+        yield data[start:end]
 
 
 def _service(class_uid: uid.UID) -> int | None:

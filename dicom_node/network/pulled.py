@@ -28,7 +28,13 @@ SYNTAXES = (
     uid.JPEG2000,
     uid.HTJ2KLossless,
 )
-DOCUMENTS = (
+UNCOMPRESSED_ONLY = (
+    uid.DigitalIntraOralXRayImageStorageForPresentation,
+    uid.XRayAngiographicImageStorage,
+    uid.XRayRadiofluoroscopicImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.RTStructureSetStorage,
     uid.BasicTextSRStorage,
     uid.EnhancedSRStorage,
     uid.ComprehensiveSRStorage,
@@ -40,6 +46,6 @@ DOCUMENTS = (
     uid.EncapsulatedPDFStorage,
 )
 PROPOSALS = (
-    *(Proposal(each, we_answer=True) for each in IMAGES + DOCUMENTS),
+    *(Proposal(each, we_answer=True) for each in IMAGES + UNCOMPRESSED_ONLY),
     *(Proposal(each, (syntax,), True) for each in IMAGES for syntax in SYNTAXES),
 )

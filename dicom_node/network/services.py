@@ -109,7 +109,7 @@ class Services:
         self._link.send(context.id, response)
 
     def _find(self, context: Context, request: Command) -> None:
-        level, keys = self._read_query(context, access.right_to_find(self._title), "C-FIND")
+        level, keys = self._read_query(context, access.right_to_find(self._title))
         always = _unique_keys(context, level)
         if self._title is not Title.ARCHIVE:
             always += SIMILARITY_KEYS
@@ -131,7 +131,7 @@ class Services:
         link.write(b"".join([*([] if cancelled else batch), link.pack_command(context.id, final)]))
 
     def _move(self, context: Context, request: Command) -> None:
-        query = self._read_retrieve(context, "C-MOVE")
+        query = self._read_retrieve(context)
         peer = self._config.peer(request.destination or "")
         if not (peer and peer.port):
             comment = "the destination is not a listed peer with a port"
@@ -155,9 +155,7 @@ class Services:
                     self._link, contexts, outgoing, number, receive_response=response
                 )
 
-        objects = self._backend.retrieve(
-            self._read_retrieve(context, "C-GET"), self._caller.ae_title
-        )
+        objects = self._backend.retrieve(self._read_retrieve(context), self._caller.ae_title)
         tally = self._count(context, request, objects, outcomes())
         self._link.send(context.id, *tally.final(request, context.explicit))
 
@@ -194,11 +192,11 @@ class Services:
             self._cancelled = command.responding_to == request.message_id
         return self._cancelled
 
-    def _read_query(
-        self, context: Context, right: Right, name: str
-    ) -> tuple[Level, dict[str, str]]:
+    def _read_query(self, context: Context, right: Right) -> tuple[Level, dict[str, str]]:
         if right not in self._caller.rights:
-            self._backend.denied(self._caller, f"{name} on {self._called}")
+            self._backend.denied(
+                self._caller, f"{commands.NAMES[context.service]} on {self._called}"
+            )
             raise Refusal(
                 f"{self._caller.ae_title} lacks the right {right}", commands.NOT_AUTHORIZED
             )
@@ -212,11 +210,12 @@ class Services:
             raise Refusal(f"QueryRetrieveLevel must be {', '.join(levels)}", BAD_IDENTIFIER)
         return level, keys
 
-    def _read_retrieve(self, context: Context, name: str) -> Query:
-        level, keys = self._read_query(context, access.right_to_retrieve(self._title), name)
+    def _read_retrieve(self, context: Context) -> Query:
+        level, keys = self._read_query(context, access.right_to_retrieve(self._title))
         if self._title is Title.REPORT:  # its keys select a case, as they do in a C-FIND
             return Query(self._caller, self._title, level, keys)
-        named: Row = {key: keys[key] for key in UNIQUE_KEYS.values() if keys.get(key)}
+        unique = (*UNIQUE_KEYS.values(), "IssuerOfPatientID")
+        named: Row = {key: keys[key] for key in unique if keys.get(key)}
         key = UNIQUE_KEYS[level]
         if not all(named.get(key, "").split("\\")) or {"*", "?"} & set(named[key]):
             raise Refusal(f"a retrieve needs {key}, without wildcards", BAD_IDENTIFIER)

@@ -9,7 +9,7 @@ from dicom_node.config import Config, Listen
 from dicom_node.network import client as client_module
 from dicom_node.network.client import Client, PeerError, Verdict
 from dicom_node.network.commands import C_FIND, C_MOVE
-from dicom_node.network.negotiation import STUDY_ROOT, VERIFICATION
+from dicom_node.network.negotiation import STUDY_ROOT, UNCOMPRESSED, VERIFICATION
 from tests import wire
 
 STUDY = {"StudyInstanceUID": "2.25.1"}
@@ -157,3 +157,15 @@ def test_pull_falls_back_to_move(tmp_path, objects):
     ):
         assert client(port, "STOCK").pull("STUDY", STUDY, node.spool, "backfill") == (3, 0)
         assert [each.sender for each in node.spool.arrivals()] == ["STOCK"] * 3
+
+
+@pytest.mark.parametrize("syntax", UNCOMPRESSED)
+def test_a_real_compressed_slice_reaches_a_peer_that_takes_no_compression(tmp_path, syntax):
+    path, received = min(needs.data("ct/LIDC-IDRI-0001/ct").iterdir()), []
+    assert wire.run("dcmdjpls", path, tmp_path / "plain.dcm").returncode == 0
+    handler = (evt.EVT_C_STORE, lambda event: received.append(event.dataset) or 0)
+    with wire.stock_scp([build_context(uid.CTImageStorage, syntax)], handler) as port:
+        assert client(port).send([wire.outgoing(path)])[0].verdict is Verdict.STORED
+    plain = dcmread(tmp_path / "plain.dcm")
+    for keyword in ("PixelData", "SOPInstanceUID", "ImagePositionPatient"):
+        assert received[0].get(keyword) == plain.get(keyword)

@@ -12,7 +12,7 @@ from pydicom import Dataset, uid
 from dicom_node.network import listener, slots
 from dicom_node.network.client import Client, PeerError, Verdict
 from dicom_node.network.commands import C_ECHO, C_FIND, C_GET, WITH_DATA, Command
-from dicom_node.network.link import ABORT, MAX_PDU_BYTES
+from dicom_node.network.link import ABORT, ASSOCIATE_AC, MAX_PDU_BYTES
 from dicom_node.network.negotiation import STUDY_ROOT, VERIFICATION
 from index.errors import InputError
 from tests import needs, wire
@@ -141,6 +141,19 @@ def test_what_breaks_the_protocol_is_aborted_without_waiting_for_more(tmp_path, 
         client(node).echo()
 
 
+def test_items_that_the_node_ignores_cannot_spoil_an_association(tmp_path):
+    def item(kind, value):
+        return struct.pack(">BxH", kind, len(value)) + value
+
+    request = wire.request(VERIFICATION)
+    at = request.rindex(b"\x51\0\0\4") - 4
+    quirks = item(0x55, b"A VERSION NAME THAT IS TOO LONG\xe9\0") + item(0x5F, b"new")
+    body = request[6:at] + item(0x60, b"") + item(0x50, request[at + 4 :] + quirks)
+    with wire.node(tmp_path) as node, wire.connect(node.port) as connection:
+        connection.sendall(struct.pack(">BxI", 1, len(body)) + body)
+        assert connection.recv(1)[0] == ASSOCIATE_AC
+
+
 def test_stop_lets_a_transfer_finish_and_ends_the_rest(tmp_path):
     with (
         wire.node(tmp_path) as node,
@@ -193,7 +206,7 @@ def mutated(data, rng):
     return bytes(data)
 
 
-ROUNDS = int(os.environ.get("MUTATIONS", 1000))
+ROUNDS = int(os.environ.get("MUTATIONS", 1000))  # 10000 for the full run
 
 
 def query():
