@@ -59,3 +59,12 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[int]:
     with opened(path) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield descriptor
+
+
+def is_locked(path: Path) -> bool:
+    with opened(path) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

@@ -12,7 +12,7 @@ import os
 import shutil
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -82,7 +82,7 @@ class Database:
         self._tables = tuple(tables)
         with self._write_lock():
             if not os.path.lexists(self._link):
-                _start(self._folder, "1")
+                _start(self._folder)
             self._generation = self._open()
             self._remove_other_generations()
 
@@ -111,14 +111,29 @@ class Database:
 
     def erase_deleted(self) -> None:
         """Leave no trace of deleted values in any file. Readers go on; writers wait."""
+
+        def fill(folder: Path) -> None:
+            old = self._generation
+            with old.environment.begin() as raw:
+                _copy(Transaction(raw, old.tables, old.folder), folder)
+
+        self._next_generation(fill)
+
+    def replace_with(self, copy: Path) -> None:
+        """Take over what `copy_database` wrote."""
+
+        def fill(folder: Path) -> None:
+            sync(Path(shutil.copy(copy / "1" / "data.mdb", make_folder(folder))))
+
+        self._next_generation(fill)
+
+    def _next_generation(self, fill: Callable[[Path], None]) -> None:
         with self._write_lock():
-            old = self._open()
-            self._generation = old
+            self._generation = self._open()
             self._remove_other_generations()
-            name = str(int(old.folder.name) + 1)
+            name = str(int(self._generation.folder.name) + 1)
             try:
-                with old.environment.begin() as raw:
-                    _copy(Transaction(raw, old.tables, old.folder), self._folder / name)
+                fill(self._folder / name)
                 _point_at(self._folder, name)
             finally:
                 self._generation = self._open()
@@ -151,13 +166,13 @@ class Database:
 def copy_database(txn: Transaction, folder: Path) -> None:
     """Write what the transaction sees as a new database."""
     _copy(txn, make_folder(folder) / "1")
-    _start(folder, "1")
+    _start(folder)
 
 
-def _start(folder: Path, name: str) -> None:
-    make_folder(folder / name)
+def _start(folder: Path) -> None:
+    make_folder(folder / "1")
     write_whole(folder / "FORMAT", f"{FORMAT_VERSION}\n".encode())
-    _point_at(folder, name)
+    _point_at(folder, "1")
 
 
 def _point_at(folder: Path, name: str) -> None:

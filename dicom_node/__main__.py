@@ -1,0 +1,3 @@
+from dicom_node.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From a question to similar cases, as rows or as a report."""

@@ -1,0 +1,1 @@
+"""From the spool to the index and the outbox. Pushes, imports and backfills share it."""

@@ -1,0 +1,1 @@
+"""The service's own records: jobs, problems, aliases, provenance and the audit trail."""

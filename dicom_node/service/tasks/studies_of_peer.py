@@ -1,0 +1,113 @@
+"""Listing every study of a PACS, although it may cut each answer short without saying so."""
+
+import string
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+from dicom_node.network.client import Answer
+
+Row = dict[str, str]
+
+_FIRST_YEAR = 1980  # everything earlier is one window
+_LAST_SECOND = 86399
+_ID_CHARACTERS = string.digits + string.ascii_letters + "-_./ :+#^"
+_SMALL_ARCHIVE = 10_000
+_RETURN_KEYS = dict.fromkeys(
+    (
+        "StudyInstanceUID",
+        "StudyDate",
+        "StudyTime",
+        "PatientID",
+        "StudyDescription",
+        "ModalitiesInStudy",
+        "NumberOfStudyRelatedInstances",
+    ),
+    "",
+)
+
+
+@dataclass(frozen=True)
+class _Window:
+    days: tuple[date, date] | None
+    seconds: tuple[int, int] = (0, _LAST_SECOND)
+    patient_id: str = "*"
+
+    def keys(self) -> Row:
+        keys = {"PatientID": "" if self.patient_id == "*" else self.patient_id}
+        if self.days:
+            keys["StudyDate"] = "-".join(day.isoformat().replace("-", "") for day in self.days)
+        if self.seconds != (0, _LAST_SECOND):
+            first, last = (f"{s // 3600:02}{s // 60 % 60:02}{s % 60:02}" for s in self.seconds)
+            keys["StudyTime"] = f"{first}-{last}.999999"
+        return _RETURN_KEYS | keys
+
+    def narrower(self, sample: list[Row]) -> list["_Window"]:
+        """By date, then by time of day, then by the start of the patient id."""
+        if self.days and self.days[0] < self.days[1]:
+            first, last = self.days
+            middle = first + (last - first) // 2
+            return [
+                replace(self, days=days)
+                for days in ((middle + timedelta(1), last), (first, middle))
+            ]
+        start, end = self.seconds
+        if self.days and start < end and all(len(row.get("StudyTime", "")) >= 6 for row in sample):
+            half = (start + end) // 2
+            return [replace(self, seconds=seconds) for seconds in ((half + 1, end), (start, half))]
+        if not self.patient_id.endswith("*") or len(self.patient_id) > 64:
+            return []
+        prefix = self.patient_id[:-1]
+        seen = {row.get("PatientID", "")[len(prefix) :][:1] for row in sample} - set("*?\\")
+        ids = [f"{prefix}{letter}*" for letter in sorted({*_ID_CHARACTERS, *seen} - {""})]
+        return [replace(self, patient_id=one) for one in (*ids, prefix) if one]
+
+
+class StudyWalk:
+    """No cap is below the longest answer so far, so only an answer that long can be cut short."""
+
+    def __init__(self, find: Callable[[Row], Answer]) -> None:
+        self._find = find
+        self._longest = 2
+        self._cap: int | None = None  # once a narrower query has found what an answer left out
+        self.studies: dict[str, Row] = {}
+        self.incomplete: list[str] = []
+
+    def run(self, since: date | None, until: date | None) -> None:
+        """Newest first."""
+        for window in _years(since or date(1800, 1, 1), until or date(2200, 1, 1)):
+            self._walk(window)
+        if not since and not until and len(self.studies) < _SMALL_ARCHIVE:
+            # No date matches a study without one, and only a small archive can be asked for all.
+            everything = _Window(None)
+            if not all(row.get("StudyDate") for row in self._ask(everything).rows):
+                self._walk(everything)
+
+    def _ask(self, window: _Window) -> Answer:
+        answer = self._find(window.keys())
+        for row in answer.rows:
+            if uid := row.get("StudyInstanceUID"):
+                self.studies.setdefault(uid, row)
+        return answer
+
+    def _walk(self, window: _Window) -> None:
+        rows, truncated = self._ask(window)
+        self._longest = max(self._longest, len(rows))
+        if len(rows) < self._longest and not truncated:
+            return
+        known, parts = len(self.studies), window.narrower(rows)
+        for part in parts:
+            self._walk(part)
+        if len(self.studies) > known:
+            self._cap = len(rows)
+        elif not parts and (truncated or len(rows) == self._cap):
+            day = window.days[0] if window.days else "an unknown day"
+            self.incomplete.append(f"{day}: more studies than the PACS lists in one answer")
+
+
+def _years(since: date, until: date) -> Iterator[_Window]:
+    while until >= since:
+        year = min(until.year, date.today().year)
+        first = since if year < _FIRST_YEAR else max(since, date(year, 1, 1))
+        yield _Window((first, until))
+        until = first - timedelta(1)

@@ -1,0 +1,1 @@
+"""The life of stored data: retention, erasure, backup and verification."""
