@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from pydicom.dataset import Dataset
 
 from dicom_node.imaging.files import item, number, numbers, text, value
-from dicom_node.imaging.pixels import PixelFormat, format_of, read_frames
+from dicom_node.imaging.pixels import PixelFormat, format_of, read_thinned
 from dicom_node.imaging.radiograph_screen import not_a_radiograph
 from dicom_node.imaging.radiograph_shutters import open_field
 from dicom_node.imaging.structure import EXPLICIT_BIG
 from index.errors import InputError
-from index.radiographs.picture import check_size, shrink, to_piece
+from index.radiographs.picture import PIECE_PX, check_size, shrink, to_piece
 
 __all__ = ["not_a_radiograph", "radiograph_piece"]
 
 Values = NDArray[np.float32]
 
+_READ_PX = 3 * PIECE_PX  # enough to average noise away
 _LEAST_SHOWN = 0.02  # a window or an opening that shows a smaller share of the picture is a mistake
 _MAX_PIXEL_ASPECT = 8
 _MAX_MEAN_TINT = 0.01  # of the range: lossy compression tints a grey picture a little
@@ -30,7 +31,7 @@ def radiograph_piece(path: Path, header: Dataset) -> bytes:
     check_size(form.rows, form.columns)
     if form.frames > 1:
         raise InputError("the image has several frames, so it is not a radiograph")
-    stored = _grey(read_frames(path, header)[0], form)
+    stored = _grey(read_thinned(path, header, _READ_PX), form)
     extent = (form.rows * _pixel_aspect(header), form.columns)
     small, unpadded = _shrink_without_padding(stored, header, extent)
     shown = unpadded & open_field(header, small.shape)

@@ -8,43 +8,47 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from PIL import Image
 
+from index.radiographs.network import SIDE_PX
+
 Weights = Mapping[str, NDArray[np.float32]]
 Value = str | NDArray[Any]
 
 WIDTH, HEADS, PATCH_PX, LAYERS = 384, 6, 14, 12
+_TEXTURE_LAYER = 8
 _RGB_MEAN = np.array([0.485, 0.456, 0.406])
 _RGB_SPREAD = np.array([0.229, 0.224, 0.225])
 # Without VNNI, x86 adds pairs of 8-bit products in 16 bits. Weights of 7 bits cannot overflow that.
 _LARGEST_WEIGHT = 63
 
 
-def build_graph(
-    weights: Weights, side_px: int = 168, *, quantised: bool = True, layers=LAYERS, taps=(11,)
-) -> ModelProto:
-    """From `picture`, a grey square of values between 0 and 1, to `descriptor`."""
-    graph = _Graph(weights, quantised)
+def build_graph(weights: Weights, side_px: int = SIDE_PX, *, quantised: bool = True) -> ModelProto:
+    """From `picture`, a grey square of values between 0 and 1, to `descriptor`: the class token of
+    the last layer, then the mean token of the ninth, which holds more of the texture."""
+    graph = _Graph(weights)
     tokens = graph.tokens("picture", side_px // PATCH_PX)
-    outs = []
-    for layer in range(layers):
-        tokens = graph.attention(tokens, f"encoder.layer.{layer}")
-        tokens = graph.perceptron(tokens, f"encoder.layer.{layer}")
-        if layer in taps:
-            t = graph.norm(tokens, "layernorm")
-            outs += [
-                graph.add("Gather", t, np.array(0)),
-                graph.add("ReduceMean", t, np.array([0]), keepdims=0),
-            ]
-    graph.nodes.append(helper.make_node("Concat", outs, ["descriptor"], axis=0))
+    for number in range(LAYERS):
+        layer = f"encoder.layer.{number}"
+        # Rounding in the first layer alone does twice the harm of that in all the others.
+        graph.quantised = quantised and number > 0
+        tokens = graph.attention(tokens, layer)
+        if number == LAYERS - 1:
+            tokens = graph.add("Gather", tokens, np.array([0]))
+        tokens = graph.perceptron(tokens, layer)
+        if number == _TEXTURE_LAYER:
+            texture = graph.add("ReduceMean", graph.norm(tokens, "layernorm"), np.array([0]))
+    both = [graph.norm(tokens, "layernorm"), texture]
+    graph.nodes.append(helper.make_node("Concat", both, ["descriptor"], axis=0))
     picture = helper.make_tensor_value_info("picture", TensorProto.FLOAT, [side_px, side_px])
-    descriptor = helper.make_tensor_value_info("descriptor", TensorProto.FLOAT, [None])
+    descriptor = helper.make_tensor_value_info("descriptor", TensorProto.FLOAT, [2, WIDTH])
     proto = helper.make_graph(graph.nodes, "dinov2", [picture], [descriptor], graph.constants)
     opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(proto, opset_imports=opsets, ir_version=9)
 
 
 class _Graph:
-    def __init__(self, weights: Weights, quantised: bool) -> None:
-        self.weights, self.quantised = weights, quantised
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self.quantised = False  # whether the linear layers that are added next multiply in 8 bits
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -76,21 +80,15 @@ class _Graph:
         return self.add("Concat", self.weights["embeddings.cls_token"][0] + first, tokens, axis=0)
 
     def attention(self, tokens: str, layer: str) -> str:
-        normed = self.norm(tokens, f"{layer}.norm1")
         head_width = WIDTH // HEADS
-        parts = [
-            self._pair(f"{layer}.attention.attention.{part}") for part in ("query", "key", "value")
-        ]
-        weight, bias = map(np.concatenate, zip(*parts))
-        scale = np.ones(3 * WIDTH)
-        scale[:WIDTH] = head_width**-0.5
-        all3 = self.add(
-            "Reshape",
-            self.linear(normed, weight * scale[:, None], bias * scale),
-            np.array([-1, 3, HEADS, head_width]),
-        )
-        all3 = self.add("Transpose", all3, perm=[1, 2, 0, 3])
-        query, key, value = (self.add("Gather", all3, np.array(i)) for i in range(3))
+        names = (f"{layer}.attention.attention.{part}" for part in ("query", "key", "value"))
+        weight, bias = map(np.concatenate, zip(*map(self._pair, names), strict=True))
+        scale = np.repeat([head_width**-0.5, 1, 1], WIDTH)
+        normed = self.norm(tokens, f"{layer}.norm1")
+        parts = self.linear(normed, weight * scale[:, None], bias * scale)
+        parts = self.add("Reshape", parts, np.array([-1, 3, HEADS, head_width]))
+        parts = self.add("Transpose", parts, perm=[1, 2, 0, 3])
+        query, key, value = (self.add("Gather", parts, np.array(part)) for part in range(3))
         key = self.add("Transpose", key, perm=[0, 2, 1])
         mixed = self.add("MatMul", self.add("Softmax", self.add("MatMul", query, key)), value)
         mixed = self.add("Transpose", mixed, perm=[1, 0, 2])

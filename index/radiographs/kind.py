@@ -18,6 +18,7 @@ from index.radiographs.picture import from_piece
 from index.radiographs.subject import subject
 
 VERSION = 1  # rises with any change to what a piece's descriptors are
+NETWORK_WEIGHT = 5  # makes the network's half of the learned descriptor vary as much as the edges
 
 
 class RadiographKind:
@@ -55,7 +56,7 @@ class RadiographKind:
         if name == self.descriptor_of[NO_DOWNLOAD]:
             return edges(anatomy)
         if name == self.descriptor_of[LEARNED]:
-            return embed(anatomy, self.model_dir)
+            return np.append(NETWORK_WEIGHT * embed(anatomy, self.model_dir), edges(anatomy))
         raise KeyError(name)
 
     def load(self, stored: bytes | None) -> RadiographModel:

@@ -1,89 +1,131 @@
-"""The anatomy alone: without borders, markers and empty film, and at one exposure."""
+"""The anatomy alone: without borders, markers and empty film, and at one exposure.
+
+Each decision is a ramp and not a threshold, so a little noise changes the result only a little.
+Lengths are pixels of a piece, or of a piece halved.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-BEND = 5
-MINOR = 0.15
-ASPECT = 1.6
-EQ = 0.5
-MARK = 7
-BUSY = 3
+Picture = NDArray[np.uint8]
+Values = NDArray[np.float32]
+
+MAX_ASPECT = 1.6  # a narrower subject is padded, so that resizing it to a square distorts less
+
+_BEND_LEVELS = (3, 10)  # a second difference of the first is noise, and of the second anatomy
+_BUSY_BENDS = (2, 5)  # a line with the first count of bends is blank, and with the second busy
+_STRAIGHT_SHARE = (0.5, 0.8)  # the same bend along this much of the picture is a border's edge
+_CORE_SHARE = 0.2  # at most this share of the detail is cut from one side
+_INSET_PX = 4
+_STROKE_PX = 7
+_STROKE_LEVELS = (90, 130)
+_LEAST_PX = 32
 
 
-def subject(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
-    rows, columns = _field(picture)
-    field = _without_markers(picture[rows, columns])
-    rows, columns = _field(field)
-    return _padded(_levelled(field[rows, columns]))
+def subject(picture: Picture) -> Values:
+    """Values between 0 and 1. The first trim shows where the margin is, and so the markers."""
+    field = _levelled(_trimmed(_without_markers(_trimmed(picture))))
+    extra = [max(0, int(max(field.shape) / MAX_ASPECT) - side) for side in field.shape]
+    return np.pad(field, [(count // 2, count - count // 2) for count in extra])
 
 
-def _field(picture):
-    even = picture[: picture.shape[0] // 2 * 2, : picture.shape[1] // 2 * 2].astype(np.int16)
-    bands = even[::2] + even[1::2]
-    half = bands[:, ::2] + bands[:, 1::2]
-    across, down = _bends(half), _bends(half.T)
-    rows, columns = slice(0, half.shape[0]), slice(0, half.shape[1])
-    for _ in range(3):
-        rows = _busy(across, rows, columns)
-        columns = _busy(down, columns, rows)
-    return slice(2 * rows.start, 2 * rows.stop), slice(2 * columns.start, 2 * columns.stop)
+def _ramp(values: NDArray[Any], start: float, stop: float) -> Values:
+    ramp = np.subtract(values, start, dtype=np.float32)
+    ramp *= 1 / (stop - start)
+    return ramp.clip(0, 1, out=ramp)
 
 
-def _bends(lines):
-    bends = np.zeros(lines.shape, bool)
-    bends[:, 2:-2] = np.abs(lines[:, :-4] + lines[:, 4:] - 2 * lines[:, 2:-2]) > 4 * BEND
-    return bends
+def _trimmed(picture: Picture) -> Picture:
+    """Peel off blank rows and columns. Along one of them, a collimator's shadow, padding and empty
+    film are all smooth, whatever their brightness, while anatomy bends."""
+    if min(picture.shape) < _LEAST_PX:
+        return picture
+    half = _smooth_half(picture)
+    down_columns, along_rows = _bends(half), _bends(np.ascontiguousarray(half.T))
+    rows, columns = (0.0, float(half.shape[0])), (0.0, float(half.shape[1]))
+    for _ in range(2):
+        rows = _busy_span(along_rows, columns)
+        columns = _busy_span(down_columns, rows)
+    top, bottom, left, right = (round(2 * edge) for edge in (*rows, *columns))
+    return picture[top:bottom, left:right]
 
 
-def _busy(bends, lines, along):
-    counts = bends[lines, along.start + 3 : along.stop - 3].sum(axis=1)
-    busy = np.flatnonzero(counts >= BUSY)
-    if len(busy) < 8:
-        return lines
-    starts = np.flatnonzero(np.diff(busy, prepend=-9) > 2)
-    mass = np.add.reduceat(counts[busy], starts)
-    major = np.flatnonzero(mass >= MINOR * mass.max())
-    ends = np.append(starts[1:], len(busy)) - 1
-    first, last = busy[starts[major[0]]], busy[ends[major[-1]]]
-    if last - first < 8:
-        return lines
-    return slice(lines.start + first, lines.start + last + 1)
+def _smooth_half(picture: Picture) -> Values:
+    """At half the size, and with the gamma that puts its details at a middle grey."""
+    even = picture[: picture.shape[0] // 2 * 2, : picture.shape[1] // 2 * 2]
+    bands = np.add(even[::2], even[1::2], dtype=np.float32)
+    half = (bands[:, ::2] + bands[:, 1::2]) / 4
+    rises = half[2:] - half[:-2]
+    details = _ramp(np.abs(rises[:, 2:] - rises[:, :-2]), 2, 6)  # blind to straight borders
+    grey = np.vdot(details, half[1:-1, 1:-1]) / (details.sum() + 1e-6)
+    half = np.pad((half / 255) ** _gamma(grey / 255, 0.4), 1, "edge")
+    half = half[:-2] + 2 * half[1:-1] + half[2:]
+    return (half[:, :-2] + 2 * half[:, 1:-1] + half[:, 2:]) * (255 / 16)
 
 
-def _without_markers(field):
-    if not MARK:
-        return field
-    opened = _spread(_spread(field, np.minimum, MARK), np.maximum, MARK)
-    strokes = field - opened > 0.4 * (int(field.max()) - int(field.min()))
-    strokes &= field > 0.85 * field.max()
-    return np.where(_spread(strokes, np.maximum, 5), opened, field)
+def _gamma(grey: float, wanted: float) -> float:
+    return float(np.log(wanted) / np.log(min(max(grey, 0.1), 0.8)))
 
 
-def _spread(values, extreme, size):
-    for _ in range(size // 2):
-        out = values.copy()
-        extreme(out[1:], values[:-1], out=out[1:])
-        extreme(out[:-1], values[1:], out=out[:-1])
-        values = out.copy()
-        extreme(values[:, 1:], out[:, :-1], out=values[:, 1:])
-        extreme(values[:, :-1], out[:, 1:], out=values[:, :-1])
+def _bends(values: Values) -> Values:
+    """How surely the brightness bends at each pixel, going down its column."""
+    bends = np.zeros_like(values)
+    bends[2:-2] = values[:-4] + values[4:] - 2 * values[2:-2]
+    sureness = _ramp(np.abs(bends), *_BEND_LEVELS)
+    agreement = np.abs(np.copysign(sureness, bends).mean(axis=1, keepdims=True))
+    return sureness * (1 - _ramp(agreement, *_STRAIGHT_SHARE))
+
+
+def _busy_span(bends: Values, within: tuple[float, float]) -> tuple[float, float]:
+    """The columns from the core of the detail out to the first blank one on each side. Only the
+    rows `within` count."""
+    row = np.arange(len(bends))
+    depth = np.minimum(row - within[0], within[1] - row - 1)
+    counts = _ramp(depth, _INSET_PX - 1, _INSET_PX + 1) @ bends
+    total = np.cumsum(counts)
+    first, last = np.searchsorted(total, [_CORE_SHARE * total[-1], (1 - _CORE_SHARE) * total[-1]])
+    if last - first < _INSET_PX:
+        return 0, len(counts)
+    busy = np.convolve(_ramp(counts, *_BUSY_BENDS), [0.25, 0.5, 0.25], "same")
+    before, after = (
+        np.minimum.accumulate(side).sum() for side in (busy[:first][::-1], busy[last:])
+    )
+    return first - before, last + after
+
+
+def _without_markers(field: Picture) -> Picture:
+    """Erase thin strokes that are far brighter than their ground, but not from the middle, where
+    they are more likely an implant than a letter."""
+    ground = _spread(_spread(field, np.minimum, _STROKE_PX), np.maximum, _STROKE_PX)
+    strokes = field - ground
+    rows, columns = field.shape
+    strokes[rows // 4 : -rows // 4, columns // 4 : -columns // 4] = 0
+    sureness = _ramp(_spread(strokes, np.maximum, 5), *_STROKE_LEVELS)
+    return field - (sureness * strokes).astype(np.uint8)
+
+
+def _spread(values: Picture, extreme: np.ufunc, side_px: int) -> Picture:
+    """The minimum or maximum over a square. scipy's filters take several times as long."""
+    for _ in "yx":
+        source, values = values, values.copy()
+        for shift in range(1, side_px // 2 + 1):
+            extreme(values[shift:], source[:-shift], out=values[shift:])
+            extreme(values[:-shift], source[shift:], out=values[:-shift])
+        values = np.ascontiguousarray(values.T)
     return values
 
 
-def _levelled(field):
-    g = field[::2, ::2].astype(np.int16)
-    slope = np.abs(g[2:, 1:-1] - g[:-2, 1:-1]) + np.abs(g[1:-1, 2:] - g[1:-1, :-2])
-    weight = np.clip(slope - 2, 0, 4)
-    counts = np.bincount(g[1:-1, 1:-1].ravel(), weight.ravel(), 256) + 1e-6
-    share = (np.cumsum(counts) - counts / 2) / counts.sum()
-    low, mid, high = np.interp([0.03, 0.5, 0.98], share, np.arange(256))
-    ramp = np.clip((np.arange(256) - low) / (high - low), 0, 1)
-    ramp **= np.log(0.45) / np.log(np.clip((mid - low) / (high - low), 0.1, 0.9))
-    return (EQ * share + (1 - EQ) * ramp).astype(np.float32).take(field)
-
-
-def _padded(field):
-    least = int(max(field.shape) / ASPECT)
-    extra = [max(0, least - side) for side in field.shape]
-    return np.pad(field, [(n // 2, n - n // 2) for n in extra])
+def _levelled(field: Picture) -> Values:
+    """Half an equalised histogram, half a gamma curve. Only sloping pixels count towards either,
+    so neither depends on how much empty film there is."""
+    sample = field[::2, ::2].astype(np.int16)
+    down, across = sample[2:, 1:-1] - sample[:-2, 1:-1], sample[1:-1, 2:] - sample[1:-1, :-2]
+    weights = _ramp(np.abs(down) + np.abs(across), 3, 9)
+    counts = np.bincount(sample[1:-1, 1:-1].ravel(), weights.ravel(), 256) + 1e-6
+    equalised = (np.cumsum(counts) - counts / 2) / counts.sum()
+    levels = np.arange(256)
+    low, middle, high = np.interp([0.03, 0.5, 0.98], equalised, levels)
+    curve = _ramp(levels, low, high) ** _gamma((middle - low) / (high - low), 0.45)
+    return ((equalised + curve) / 2).astype(np.float32).take(field)
