@@ -67,7 +67,8 @@ _SHORT_TOKEN = re.compile(r"[a-z]|[0-9]{1,3}")
 
 
 def _words(label: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", label.lower())
+    """A question mark counts as one, since it turns a diagnosis into a guess."""
+    return re.findall(r"[^\W\d_]+|\d+|\?", label.lower())
 
 
 def _key(label: str) -> str:

@@ -83,8 +83,9 @@ def _paint(frames: Frames, stack: Stack, mask: Volume, segment_number: int) -> b
     """Whether the mask touched a slice. Where two nodules share a voxel, the first keeps it."""
     corners_mm = mask.to_patient(list(product(*((-1, n) for n in mask.voxels_zyx.shape))))
     reach = stack.grid.to_index(corners_mm)[:, 0]
+    near = np.flatnonzero((stack.places > reach.min()) & (stack.places < reach.max()))
     is_painted = False
-    for place in np.flatnonzero((stack.places > reach.min()) & (stack.places < reach.max())):
+    for place in near.tolist():
         one = stack.slices[place]
         shape = (1, one.format.rows, one.format.columns)
         plane = Volume(np.broadcast_to(False, shape), affine_of(one.plane))
@@ -92,7 +93,7 @@ def _paint(frames: Frames, stack: Stack, mask: Volume, segment_number: int) -> b
         top, left = np.clip(np.floor(index.min(axis=0)[1:]), 0, None).astype(int)
         box = plane.crop((0, top, left), (1, *np.ceil(index.max(axis=0)[1:])))
         if box.voxels_zyx.size and (inside := mask.onto(box).voxels_zyx[0]).any():
-            frame = frames.setdefault(int(place), np.zeros(shape[1:], np.uint16))
+            frame = frames.setdefault(place, np.zeros(shape[1:], np.uint16))
             window = frame[top : top + inside.shape[0], left : left + inside.shape[1]]
             inside &= window == 0
             window[inside] = segment_number

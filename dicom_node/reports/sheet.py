@@ -53,7 +53,9 @@ def build_contact_sheet(contents: Contents) -> bytes:
             contents.instance_uid("sheet"), _SERIES_NUMBER, "Similar cases: shows other patients"
         ),
     )
-    sheet.PatientOrientation = sheet.Laterality = None
+    # A sheet has neither, and the IOD wants both present.
+    sheet.add_new("PatientOrientation", "CS", None)
+    sheet.add_new("Laterality", "CS", None)
     sheet.ConversionType = "SYN"
     own_text = any(_may_show_text(answer.finding) for answer in contents.answers)
     sheet.BurnedInAnnotation = "YES" if own_text else "NO"

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ from dicom_node.reports.matches import similar_cases
 from index.cases import Case, Source
 
 _SERIES_NUMBER = 9001
+_LEGAL_UID = re.compile(r"(?=.{,64}$)[012](\.(0|[1-9][0-9]*))+")
 
 
 def build_sr(contents: Contents, *, predecessor: document.Reference | None = None) -> bytes:
@@ -71,11 +73,13 @@ def enhanced_uid(comprehensive_uid: str) -> str:
 
 
 def _source(case: Case) -> Source | None:
-    """An SR may point only at an image of a standard class, and `query` takes any picture."""
+    """The image to point at, unless that would make the SR invalid: `query` takes any picture."""
     source = case.source
-    if source and source.series_uid and source.instance_uid:
-        return source if "Image Storage" in UID(source.class_uid).name else None
-    return None
+    if source is None or "Image Storage" not in UID(source.class_uid).name:
+        return None
+    # A viewer can still draw a point on an image whose UIDs break the rules, so that one stays.
+    is_legal = all(map(_LEGAL_UID.fullmatch, (source.series_uid, source.instance_uid)))
+    return source if is_legal or source.column_row else None
 
 
 def _tree(contents: Contents, images: Iterable[document.Reference]) -> Iterator[bytes]:

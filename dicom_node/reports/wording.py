@@ -17,9 +17,9 @@ NOT_A_RISK = (
     "a risk estimate: it depends on which cases the library holds."
 )
 NO_FINDING = (
-    "No finding was searched for, since none was marked or detected. This is not a normal or "
-    "negative result: the detector misses nodules and looks for nothing else. The images still "
-    "need a full reading."
+    "Nothing was marked or detected, so there are no similar cases. This does not rule out a "
+    "nodule and does not exclude other disease: the detector misses nodules and looks for nothing "
+    "else. The images still need a full reading."
 )
 DETECTED_FINDING = "Machine-detected. No person confirmed it, and it may not be a nodule."
 DETECTED_MATCH = "Machine-detected. No person confirmed it."

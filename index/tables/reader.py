@@ -16,6 +16,7 @@ from index.volume import Point, as_point
 
 MAX_BYTES = 256 << 20
 MAX_ROWS = 2_000_000
+MAX_CELLS = 40_000_000
 MAX_COLUMNS = 2_000
 MAX_TEXT_CHARACTERS = 1_000
 HEADER_WITHIN_LINES = 100
@@ -150,7 +151,7 @@ class Row:
         if len(empty) == len(columns):
             return None
         if empty:
-            raise InputError(f"{empty[0]} is empty: give all of {', '.join(columns)}, or none")
+            raise InputError(f"{empty[0]} has no value: give all of {', '.join(columns)}, or none")
         return as_point([self.number(column) for column in columns])
 
     def date(self) -> str:
@@ -178,13 +179,17 @@ def _records(stream: TextIO, separator: str, skipped: int) -> Iterator[tuple[int
     """Each row that holds something, with the line on which it starts."""
     lines = (line.rstrip(" \r\n") + "\n" for line in islice(stream, skipped, None))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = skipped + 1
+    line, width = skipped + 1, 0
     try:
         for cells in reader:
-            if line > MAX_ROWS or len(cells) > MAX_COLUMNS:
-                raise InputError(f"the table is over {MAX_ROWS} lines or {MAX_COLUMNS} columns")
+            width = max(width, len(cells))
+            if line > MAX_ROWS or width > MAX_COLUMNS or line * width > MAX_CELLS:
+                raise InputError(
+                    f"the table is too large: split it at {MAX_ROWS:,} lines, "
+                    f"{MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells"
+                )
             cells = [_unguard(cell.strip()) for cell in cells]
-            if any(cells[1:]) or (any(cells) and not cells[0].startswith("#")):
+            if any(cells[1:]) or (any(cells) and not cells[0].startswith(("#", "```"))):
                 yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error as error:

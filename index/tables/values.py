@@ -6,6 +6,7 @@ it does not, the value is refused rather than guessed.
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
@@ -18,7 +19,7 @@ DayOrder = Literal["day first", "month first"]
 
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?", re.ASCII)
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2019", "--  '")
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
 _TIME = re.compile(
     r"(?:T|,? )\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?$", re.I
 )
@@ -42,9 +43,14 @@ _BASIS_WORDS: dict[Basis, str] = {
 _BASES = {word: basis for basis, words in _BASIS_WORDS.items() for word in words.split()}
 
 
+def _as_typed(text: str) -> str:
+    """With plain keys in place of full-width digits, minus signs, thin spaces and the like."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+
+
 def squeeze(text: str) -> str:
     """Letters and digits only, in lower case: `Follow-up` and `follow up` are one word."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", _as_typed(text).casefold())
 
 
 def quoted(value: str) -> str:
@@ -52,7 +58,7 @@ def quoted(value: str) -> str:
 
 
 def is_number(text: str) -> bool:
-    text = text.translate(_TYPOGRAPHY)
+    text = _as_typed(text)
     return bool(_PLAIN.fullmatch(text) or _GROUPED.fullmatch(text))
 
 
@@ -60,7 +66,7 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks of those numbers that can be read in one way only."""
     marks = set()
     for text in texts:
-        text = text.translate(_TYPOGRAPHY)
+        text = _as_typed(text)
         if grouped := _GROUPED.fullmatch(text):
             marks.add(grouped[2])
         elif _PLAIN.fullmatch(text):
@@ -69,14 +75,14 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def to_number(text: str, decimal_mark: str | None) -> float:
-    plain = text.translate(_TYPOGRAPHY)
+    plain = _as_typed(text)
     grouped = _GROUPED.fullmatch(plain)
     if grouped and _PLAIN.fullmatch(plain):
         if grouped[1] != decimal_mark:
             whole, fraction = plain.split(grouped[1])
             raise InputError(
-                f"{quoted(text)} is ambiguous: write {whole}{fraction} or {plain}0 "
-                f"(with a fourth decimal), whichever is meant"
+                f"{quoted(text)} is ambiguous: write {whole}{fraction} or {plain}0, "
+                "whichever is meant"
             )
     elif grouped:
         plain = plain.replace(grouped[1], "")
@@ -129,4 +135,4 @@ def to_basis(text: str) -> Basis | None:
 
 
 def to_label_name(text: str) -> str:
-    return " ".join(text.lower().split())
+    return " ".join(_as_typed(text).lower().split()).rstrip(".")
