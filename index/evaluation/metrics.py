@@ -32,10 +32,6 @@ def paired_p_value(first: Floats, second: Floats) -> float:
     return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / error))
 
 
-def dice(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
-    return 2 * int((first & second).sum()) / max(int(first.sum()) + int(second.sum()), 1)
-
-
 def auc(scores: NDArray[np.floating], is_positive: NDArray[np.bool_]) -> float:
     """The chance that a positive scores above a negative; a tie counts a half."""
     negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]

@@ -1,5 +1,6 @@
-"""Kernel ridge regression on a bounded number of centres (Nyström), cross-validated."""
+"""Kernel ridge regression on a bounded number of centres (Nyström's method)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,77 +9,79 @@ from numpy.typing import NDArray
 
 from index.learning.scaling import Matrix
 
-MAX_CENTRES = 768
-_RIDGES = (0.1, 0.3, 1.0, 3.0)
+_ROUNDING = 1e-4  # blunts the kernel's cusp, where a square root would magnify float32's errors
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """exp(-|x - c|²) for each centre c, after each feature is multiplied by its `weight`."""
+    """exp(-|x - c|) for each centre c: smooth between the centres, and able to fit each closely."""
 
-    weight: Matrix
     centres: Matrix
 
-    @classmethod
-    def fit(cls, standard: Matrix, weight: Matrix) -> "Basis":
-        spread = np.linspace(0, len(standard) - 1, min(len(standard), MAX_CENTRES)).astype(int)
-        return cls(weight, standard[spread] * weight)
-
-    def __call__(self, standard: Matrix) -> Matrix:
-        points = standard * self.weight
-        exponent = points @ self._doubled_centres
-        exponent -= self._squared_centres
-        exponent -= (points * points).sum(axis=1, keepdims=True)
-        return np.exp(exponent, out=exponent)
+    def __call__(self, points: Matrix) -> Matrix:
+        values = points @ self._minus_twice
+        values += self._squares
+        values += (points * points).sum(axis=1, keepdims=True)
+        np.sqrt(np.abs(values, out=values), out=values)
+        return np.exp(np.negative(values, out=values), out=values)
 
     @cached_property
-    def _doubled_centres(self) -> Matrix:
-        return np.ascontiguousarray(2 * self.centres.T)
+    def _minus_twice(self) -> Matrix:
+        return np.ascontiguousarray(-2 * self.centres.T)
 
     @cached_property
-    def _squared_centres(self) -> Matrix:
-        return (self.centres**2).sum(axis=1)
+    def _squares(self) -> Matrix:
+        return (self.centres**2).sum(axis=1) + np.float32(_ROUNDING)
 
-    @cached_property
-    def gram(self) -> NDArray[np.float64]:
-        """Between the centres, with a little on the diagonal, since two may be the same."""
-        return self(self.centres / self.weight) + 1e-3 * np.eye(len(self.centres))
+    def penalty(self) -> NDArray[np.float64]:
+        """The kernel between the centres, with a little on the diagonal, as two may be the same."""
+        return self(self.centres) + 1e-3 * np.eye(len(self.centres))
 
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
-    """A linear map from basis values to targets, and its copies that each left out one fold."""
+    """A linear map from basis values to targets."""
 
     mean: Matrix
     coefficients: Matrix
-    by_fold: Matrix
 
     @classmethod
-    def fit(
-        cls, basis: Basis, values: Matrix, targets: Matrix, folds: NDArray[np.intp], count: int
-    ) -> "Ridge":
-        """With the penalty whose cross-validated error is least. `folds` run up to `count`."""
-        from scipy.linalg import cho_factor, cho_solve
-
-        mean = targets.mean(axis=0)
-        design, centred = values.astype(float), (targets - mean).astype(float)
-        scatter, moments = design.T @ design, design.T @ centred
-        by_fold = np.empty((len(_RIDGES), count, *moments.shape))
-        errors = np.zeros(len(_RIDGES))
-        for fold in range(count):
-            held, truth = design[folds == fold], centred[folds == fold]
-            rest = scatter - held.T @ held
-            for at, ridge in enumerate(_RIDGES):
-                factor = cho_factor(rest + ridge * basis.gram, check_finite=False)
-                by_fold[at, fold] = cho_solve(factor, moments - held.T @ truth)
-                errors[at] += ((held @ by_fold[at, fold] - truth) ** 2).sum()
-        best = int(errors.argmin())
-        coefficients = np.linalg.solve(scatter + _RIDGES[best] * basis.gram, moments)
-        return cls(*(part.astype(np.float32) for part in (mean, coefficients, by_fold[best])))
+    def fit(cls, basis: Basis, values: Matrix, targets: Matrix, ridge: float) -> "Ridge":
+        design, mean = values.astype(float), targets.mean(axis=0)
+        normal = design.T @ design + ridge * basis.penalty()
+        return cls(mean, _solve(normal, design.T @ (targets - mean)))
 
     def __call__(self, values: Matrix) -> Matrix:
         return values @ self.coefficients + self.mean
 
-    def held_out(self, values: Matrix, folds: NDArray[np.intp]) -> Matrix:
-        """Each row's prediction by the copy that never saw its fold."""
-        return (values @ self.by_fold)[folds, np.arange(len(values))] + self.mean
+
+def fit_by_fold(
+    basis: Basis,
+    values: Matrix,
+    target: Matrix,
+    left_out: NDArray[np.bool_],
+    ridges: Sequence[float],
+) -> tuple[float, Ridge]:
+    """The ridge whose cross-validated error is least, and with it a map with an output per fold.
+
+    `left_out` has a column per fold. Output f is fitted without the rows that column f marks.
+    """
+    design, penalty = values.astype(float), basis.penalty()
+    scatter = design.T @ design
+    means = (target @ ~left_out / (~left_out).sum(axis=0)).astype(np.float32)
+    coefficients = np.empty((len(ridges), len(scatter), len(means)), np.float32)
+    for fold, held in enumerate(left_out.T):
+        rest = scatter - (rows := design[held]).T @ rows
+        moments = ((target - means[fold]) * ~held) @ design
+        for at, ridge in enumerate(ridges):
+            coefficients[at, :, fold] = _solve(rest + ridge * penalty, moments)
+    errors = (values @ coefficients + means - target[:, None]) ** 2 * left_out
+    best = int(errors.sum(axis=(1, 2)).argmin())
+    return ridges[best], Ridge(means, coefficients[best])
+
+
+def _solve(normal: NDArray[np.float64], moments: NDArray[np.float64]) -> Matrix:
+    from scipy.linalg import cho_factor, cho_solve
+
+    factor = cho_factor(normal.T, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, moments).astype(np.float32, order="C")

@@ -18,11 +18,23 @@ MODEL_FILE = Path(__file__).with_name("nodule-model.bin")
 
 @dataclass(frozen=True, eq=False)
 class LibraryFile:
+    """Each nodule is described twice. Models learn from both, so that they serve either kind."""
+
+    descriptor: str
     cases: list[Case]
-    descriptors: dict[str, Matrix]
+    from_mask: Matrix  # the readers' consensus outline
+    from_seed: Matrix  # the segmenter's
+
+    @property
+    def examples(self) -> Examples:
+        return Examples(self.cases, {self.descriptor: self.from_mask})
+
+
+@cache
+def read_library() -> LibraryFile:
+    return unpack(LIBRARY_FILE.read_bytes(), LibraryFile)
 
 
 @cache
 def load_reference() -> Examples:
-    library = unpack(LIBRARY_FILE.read_bytes(), LibraryFile)
-    return Examples(library.cases, library.descriptors)
+    return read_library().examples

@@ -1,16 +1,14 @@
-"""What readers look at and the paper leaves out: density, calcium, edge and surroundings."""
+"""What readers look at and the paper leaves out: density, calcium and edge."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from index.nodules.features.margin import profiles_hu
 from index.nodules.features.surface import Surface
-from index.nodules.features.views import SURROUND_MM, Floats, Slab, quantiles
+from index.nodules.features.views import Slab, quantiles
 
 _SOLID_HU, _GLASS_HU, _CALCIUM_HU = -300, -600, 200
 _PROFILE_MM = np.array([-2.0, -1.0, 0.0, 1.0, 2.0, 3.0])
-_RINGS_MM = {"rim": (0.0, 1.5), "near": (1.5, 3.5), "far": (3.5, SURROUND_MM)}
 
 
 def attenuation(slab: Slab) -> dict[str, float]:
@@ -79,38 +77,35 @@ def edge(slab: Slab, surface: Surface) -> dict[str, float]:
     }
 
 
-def surroundings(slab: Slab) -> dict[str, float]:
-    """Three rings around the nodule, slice by slice: their density, and the strands in them.
+def density_shape(slab: Slab) -> dict[str, float]:
+    """Size and shape with each voxel weighted by its density, which an outline's errors move less.
 
-    A strand that leaves the nodule makes gradients that run along the ring. `strands` is their
-    root mean square in aerated lung, in HU/mm, and `radiance` their share of all gradient there.
+    The weight runs from 0 at the surrounding lung to 1 at the nodule's own density, over the mask
+    widened in plane by a pixel. Axes are four standard deviations long.
     """
-    spacing_y, spacing_x = slab.spacing_zyx_mm[1:].tolist()
-    areas = slab.mask.sum(axis=(1, 2))
-    middle = areas >= 0.3 * areas.max()
-    hu, mask = slab.hu[middle], slab.mask[middle]
-    away_mm = np.array(
-        [ndimage.distance_transform_edt(~plane, (spacing_y, spacing_x)) for plane in mask]
+    near = ndimage.binary_dilation(slab.mask, np.ones((1, 3, 3), bool))
+    (lung,), (dense,) = quantiles(slab.hu[~near], (0.2,)), quantiles(slab.hu[slab.mask], (0.9,))
+    contrast = max(min(dense, 100) - lung, 100)
+    weights = (((slab.hu - lung) / contrast).clip(0, 1) + 1e-6) * near
+    spacing = slab.spacing_zyx_mm
+    points_mm = np.array(np.nonzero(near)) * spacing[:, None]
+    spread = np.cov(points_mm, aweights=weights[near], ddof=0) + np.diag(spacing**2 / 12)
+    least, minor, major = 4 * np.sqrt(np.linalg.eigvalsh(spread))
+    narrow, wide = 4 * np.sqrt(np.linalg.eigvalsh(spread[1:, 1:]))
+    areas = weights.sum(axis=(1, 2)) * spacing[1] * spacing[2]
+    perimeters = sum(
+        np.abs(np.diff(weights, axis=axis)).sum(axis=(1, 2)) * spacing[3 - axis] for axis in (1, 2)
     )
-    slope_y, slope_x = np.gradient(hu, spacing_y, spacing_x, axis=(1, 2))
-    out_y, out_x = np.gradient(away_mm, spacing_y, spacing_x, axis=(1, 2))
-    along, total = (slope_y * out_x - slope_x * out_y) ** 2, slope_y**2 + slope_x**2
-    features: dict[str, float] = {}
-    for name, (inner_mm, outer_mm) in _RINGS_MM.items():
-        ring = (away_mm > inner_mm) & (away_mm <= outer_mm)
-        values = hu[ring] if ring.any() else hu[~mask]  # pixels wider than the ring
-        dark, median, bright = quantiles(values, (0.1, 0.5, 0.9))
-        lung = ring & (hu < _SOLID_HU)
-        features |= {
-            f"{name}_p10": dark,
-            f"{name}_median": median,
-            f"{name}_p90": bright,
-            f"{name}_solid_share": float(np.mean(values > _SOLID_HU)),
-            f"{name}_strands": _mean(along, lung) ** 0.5,
-            f"{name}_radiance": _mean(along, lung) / max(_mean(total, lung), 1.0),
-        }
-    return features
-
-
-def _mean(values: Floats, where: NDArray[np.bool_]) -> float:
-    return float(values[where].mean()) if where.any() else 0.0
+    return {
+        "lung_hu": lung,
+        "lung_contrast": contrast,
+        "dense_volume": areas.sum() * spacing[0],
+        "dense_area": areas.max(),
+        "dense_major": major,
+        "dense_minor": minor,
+        "dense_least": least,
+        "dense_flatness": least / major,
+        "dense_elongation_2d": narrow / wide,
+        "dense_tallness": 4 * np.sqrt(spread[0, 0]) / wide,
+        "dense_raggedness": np.sum(perimeters**2) / areas.sum(),
+    }

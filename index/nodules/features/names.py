@@ -1,6 +1,6 @@
 """The features' names, in the descriptor's order. Light to import."""
 
-DESCRIPTOR = "nodule-features-1"  # a change to any feature needs a new number
+DESCRIPTOR = "nodule-features-2"  # a change to any feature needs a new number
 
 GABOR = {
     f"gabor_sd_{degrees}_0{tenths}": (degrees, tenths / 10)
@@ -8,6 +8,19 @@ GABOR = {
     for tenths in (3, 4, 5)
 }
 """Orientation in degrees and frequency in cycles per pixel."""
+
+RINGS = {
+    "core": (0.5, 0.0),
+    "inner": (0.85, 0.0),
+    "edge": (1.0, 0.0),
+    "rim": (1.0, 0.8),
+    "near": (1.0, 2.0),
+    "far": (1.0, 3.5),
+}
+"""A ring's radius is this multiple of the nodule's, plus this many millimetres."""
+
+BANDS = {"lopsided": 1, "oval": 2, "lobed": 3, "rippled": 5, "spiky": 10}
+"""Each band's lowest number of cycles around a ring."""
 
 PAPER = (
     *("sphericity", "spiculation", "lobulation", "volume", "equivalent_diameter_3d"),
@@ -38,11 +51,10 @@ EXTRA = (
     *("edge_inside", "edge_middle", "edge_outside", "edge_beyond"),
     *("edge_fall_soft", "edge_fall", "edge_fall_sharp", "edge_steepness", "edge_halo"),
     *("contact_share", "radius_variation", "fill_mean", "fill_sd"),
-    *(
-        f"{ring}_{measure}"
-        for ring in ("rim", "near", "far")
-        for measure in ("p10", "median", "p90", "solid_share", "strands", "radiance")
-    ),
+    *("lung_hu", "lung_contrast", "dense_volume", "dense_area"),
+    *("dense_major", "dense_minor", "dense_least", "dense_flatness", "dense_elongation_2d"),
+    *("dense_tallness", "dense_raggedness"),
+    *(f"ring_{ring}_{measure}" for ring in RINGS for measure in ("median", *BANDS)),
 )
 
 NAMES = PAPER + EXTRA

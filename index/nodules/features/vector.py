@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from index.nodules.features import appearance, cooccurrence, margin, shape, texture
+from index.nodules.features import appearance, cooccurrence, margin, rings, shape, texture
 from index.nodules.features.names import NAMES, PAPER
 from index.nodules.features.surface import Surface, relief
 from index.nodules.features.views import Cube, Slab
@@ -15,7 +15,8 @@ def feature_vector(nodule: Nodule) -> NDArray[np.float32]:
     features, slab, surface = _measure(nodule)
     features |= appearance.attenuation(slab)
     features |= appearance.edge(slab, surface)
-    features |= appearance.surroundings(slab)
+    features |= appearance.density_shape(slab)
+    features |= rings.ring_spectra(slab)
     return np.array([features[name] for name in NAMES], np.float32)
 
 

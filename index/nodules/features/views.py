@@ -17,7 +17,7 @@ from index.nodules.nodule import Nodule
 Floats = NDArray[np.floating[Any]]
 
 HU_RANGE = (-1024, 2000)  # below is a scanner's padding, and above is metal
-SURROUND_MM = 6.0
+SURROUND_MM = 3.5
 _MARGIN_PIXELS = (6, 32)
 _STEP_MM = 1.0
 _MAX_STEPS = 100

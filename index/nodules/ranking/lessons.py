@@ -1,12 +1,11 @@
 """Labelled cases as the arrays that fitting needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from index.cases import Case
 from index.evaluation.folds import fold_of
 from index.kinds import Examples
 from index.learning.scaling import Matrix
@@ -30,9 +29,9 @@ def classes_of(labels: Sequence[str]) -> NDArray[np.uint16]:
     return np.fromiter((_CLASS_OF.get(label, OTHER) for label in labels), np.uint16, len(labels))
 
 
-def patient_of(case: Case) -> str:
+def patient_of(patient_id: str, case_id: str) -> str:
     """An empty patient id matches nobody, so such a case is a patient of its own."""
-    return case.patient_id or f"case {case.id}"
+    return patient_id or f"case {case_id}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,28 +39,34 @@ class Lessons:
     """A row per case. Ratings and folds are targets and bookkeeping, never a model's inputs."""
 
     features: Matrix
+    twins: Matrix  # the features of a second outline of the same nodule, or NaN
     classes: NDArray[np.intp]
     ratings: Matrix  # NaN unless a case has all eight, on the LIDC scales
     folds: NDArray[np.intp]
 
     @classmethod
-    def of(cls, examples: Examples) -> "Lessons":
-        cases = examples.cases
+    def of(cls, examples: Examples, twins: Matrix | None = None) -> "Lessons":
+        cases, features = examples.cases, np.asarray(examples.descriptors[DESCRIPTOR], np.float32)
         ratings = np.array(
             [[case.ratings.get(name, 0) for name in RATINGS] for case in cases], np.float32
         ).reshape(-1, len(RATINGS))
         ratings[((ratings < _LIDC_SCALE[0]) | (ratings > _LIDC_SCALE[1])).any(axis=1)] = np.nan
+        patients = [patient_of(case.patient_id, case.id) for case in cases]
         return cls(
-            np.asarray(examples.descriptors[DESCRIPTOR], np.float32),
+            features,
+            np.full_like(features, np.nan) if twins is None else twins,
             classes_of([case.label.name if case.label else "" for case in cases]).astype(np.intp),
             ratings,
-            np.array([fold_of(patient_of(case), INNER_FOLDS) for case in cases], np.intp),
+            np.array([fold_of(patient, INNER_FOLDS) for patient in patients], np.intp),
         )
 
-    def __getitem__(self, rows: NDArray[np.bool_]) -> "Lessons":
-        return Lessons(
-            self.features[rows], self.classes[rows], self.ratings[rows], self.folds[rows]
-        )
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Lessons":
+        return Lessons(*(column[rows] for column in vars(self).values()))
+
+    def with_twins_as_cases(self) -> "Lessons":
+        paired = np.flatnonzero(~np.isnan(self.twins[:, 0]))
+        rows = np.concatenate([np.arange(len(self.features)), paired])
+        return replace(self[rows], features=np.concatenate([self.features, self.twins[paired]]))
 
     @property
     def decided(self) -> "Lessons":

@@ -13,18 +13,20 @@ from index.nodules.features.names import DESCRIPTOR
 from index.nodules.ranking.lessons import BENIGN, CLASSES, MALIGNANT, OTHER, TOP, classes_of
 from index.search.library import Hit, Library, Metric, Space
 
-_CHUNK = 2048  # rows projected at a time, which bounds the basis values in memory
+_CHUNK = 128  # rows projected at a time, so that their basis values stay in the cache
 _UNLIKELY_SCALE = 4.0
-_CENTRE = 3.0  # keeps appearance positive, like the ratings, for Canberra distance
+_CENTRE = 3.0  # keeps every coordinate positive, like a rating, for Canberra distance
 
 
 @dataclass(frozen=True, eq=False)
 class LookalikeRanker:
     scaler: Scaler
+    axes: Matrix  # from standardised features to the kernel's coordinates
     basis: Basis
     ratings: Ridge | None  # None if fitted on cases without ratings
-    suspicion: Ridge  # -1 for benign, 0 for indeterminate, 1 for malignant
-    appearance: Matrix  # from standardised features to a few more coordinates
+    suspicion: Ridge  # near -1 for benign, 0 for indeterminate and 1 for malignant
+    suspicion_by_fold: Ridge  # an output per inner fold, fitted without that fold's patients
+    appearance: Matrix  # weights of the first coordinates, which follow the ratings in a row
     calibration: tuple[float, float]  # slope and intercept, from suspicion to log odds
     hedge_doubt: float  # the least doubt that earns the other class a place in the top 7
 
@@ -64,12 +66,13 @@ class LookalikeRanker:
 
     def held_out_suspicion(self, features: Matrix, folds: NDArray[np.intp]) -> Matrix:
         """From the copies of the model that never saw these cases' patients."""
-        return self.suspicion.held_out(self.basis(self.scaler(features)), folds)[:, 0]
+        by_fold = self.suspicion_by_fold(self.basis(self.scaler(features) @ self.axes))
+        return by_fold[np.arange(len(folds)), folds]
 
     def _place(self, features: Matrix) -> tuple[Matrix, Matrix]:
-        standard = self.scaler(features)
-        values = self.basis(standard)
+        points = self.scaler(features) @ self.axes
+        values = self.basis(points)
         suspicion = self.suspicion(values)
         ratings = self.ratings(values) if self.ratings else suspicion + _CENTRE
-        rows = np.concatenate([ratings, standard @ self.appearance + _CENTRE], axis=1)
-        return rows, suspicion[:, 0]
+        appearance = points[:, : len(self.appearance)] * self.appearance + _CENTRE
+        return np.concatenate([ratings, appearance], axis=1), suspicion[:, 0]

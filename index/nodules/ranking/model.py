@@ -18,7 +18,7 @@ from index.nodules.ranking.paper import PaperRanker
 from index.nodules.ranking.paper_fitting import fit_paper
 from index.search.library import Library
 
-HEADER = f"nodule-model-1 {DESCRIPTOR}\n".encode()
+HEADER = f"nodule-model-2 {DESCRIPTOR}\n".encode()
 """Starts a stored model. The number rises when the fields or their meaning change."""
 
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from index.evaluation.metrics import auc
 from index.kinds import Examples, Training
+from index.learning.scaling import Matrix
+from index.nodules.features.names import DESCRIPTOR
 from index.nodules.ranking.lessons import MALIGNANT, MIN_PER_CLASS, Lessons
 from index.nodules.ranking.lookalike import LookalikeRanker
 from index.nodules.ranking.lookalike_fitting import fit_lookalike
 from index.nodules.ranking.model import NoduleModel
 from index.nodules.ranking.paper_fitting import fit_paper
-from index.reference.library import load_reference
+from index.reference.library import load_reference, read_library
 
 _TIE_AUC = 0.005  # sound labels move the score by this much either way
 _MIN_TO_JUDGE = 10  # site labels of each class
@@ -24,13 +26,12 @@ def refit(examples: Examples, current: NoduleModel) -> Training:
     They are judged on the site's cases and on the reference library as shipped, so that wrong
     labels cannot pass by replacing the cases that would have shown them up.
     """
-    by_id = sorted(range(len(examples.cases)), key=lambda row: examples.cases[row].id)
-    cases = [examples.cases[row] for row in by_id]
-    if not cases or not (lessons := Lessons.of(_reordered(examples, by_id))).are_enough:
+    if not examples.cases or not (lessons := Lessons.of(examples, _twins(examples))).are_enough:
         return Training(
             None, f"too few labels: it takes {MIN_PER_CLASS} benign and {MIN_PER_CLASS} malignant"
         )
-    site = lessons[np.array([not case.is_reference for case in cases])].decided
+    site = lessons[np.array([not case.is_reference for case in examples.cases])].decided
+    lessons = lessons[np.argsort([case.id for case in examples.cases])]  # in any order, one model
     trial = [site, Lessons.of(load_reference()).decided]
     candidate = fit_lookalike(lessons)
     new, old = _auc(candidate, trial), _auc(current.lookalike, trial)
@@ -50,11 +51,20 @@ def refit(examples: Examples, current: NoduleModel) -> Training:
     return Training(NoduleModel(candidate, fit_paper(lessons)), scores)
 
 
-def _reordered(examples: Examples, rows: list[int]) -> Examples:
-    return Examples(
-        [examples.cases[row] for row in rows],
-        {name: matrix[rows] for name, matrix in examples.descriptors.items()},
-    )
+def _twins(examples: Examples) -> Matrix:
+    """For a reference nodule, imported again or not, the shipped outline less like its own."""
+    library = read_library()
+    row_of = {(case.id, case.patient_id): row for row, case in enumerate(library.cases)}
+    features = examples.descriptors[DESCRIPTOR]
+    twins = np.full(features.shape, np.nan, np.float32)
+    for at, case in enumerate(examples.cases):
+        if (row := row_of.get((case.id, case.patient_id))) is not None:
+            outlines = library.from_mask[row], library.from_seed[row]
+            gaps = np.abs(outlines - features[at]) / (
+                np.abs(outlines) + np.abs(features[at]) + 1e-6
+            )
+            twins[at] = outlines[gaps.sum(axis=1).argmax()]
+    return twins
 
 
 def _auc(ranker: LookalikeRanker, parts: list[Lessons]) -> float:
