@@ -10,8 +10,8 @@ BONE_HU = 600
 _SLICES_AT_ONCE = 24
 
 
-def resample(scan: Volume, step_mm: float, blur_mm: float = 0.0) -> Volume:
-    """Average under a tent that reaches one step, one voxel or `blur_mm`, whichever is most.
+def resample(scan: Volume, step_mm: float) -> Volume:
+    """Average under a tent that reaches one step or one voxel, whichever is more.
 
     Values are first clipped to `AIR_HU`..`BONE_HU`, so padding is air and metal is bone. The
     axes keep their directions, and the new grid is centred on the old one.
@@ -20,7 +20,7 @@ def resample(scan: Volume, step_mm: float, blur_mm: float = 0.0) -> Volume:
     stride = step_mm / spacing
     counts = np.floor((shape - 1) / stride + 1e-3).astype(int) + 1
     first = (shape - 1 - (counts - 1) * stride) / 2
-    reach = np.maximum(max(step_mm, blur_mm) / spacing, 1)
+    reach = np.maximum(stride, 1)
     along_z, along_y, along_x = map(_tent, shape, counts, first, stride, reach)
 
     voxels = np.empty(counts, np.int16)

@@ -16,11 +16,13 @@ MAX_SCAN_M3 = 2.0
 MIN_EXTENT_MM = 4.0  # a thinner slab cannot show the smallest nodule whole
 FLESH_HU = -200
 TISSUE_HU = -400
-GAS_HU = -945  # lung holds blood and tissue, which lift it above this; gas and room air do not
+GAS_HU = -945  # blood and tissue lift most of a lung above this
+SURELY_NOT_GAS_HU = -910
 DENSEST_LUNG_HU = -550
+WIDEST_BOWEL_MM2 = 6000.0
 MIN_CORE_MM2 = 1000.0
 MIN_LINED_SHARE = 0.65
-SMALL_FIELD_MM = 120.0
+SMALL_FIELD_MM = 120.0  # too narrow to show the body round a lung
 BALL_MM = 35.0  # bridges a mass on the pleura, yet rolls into the beds of heart and liver
 PLEURA_MM = 2.5
 
@@ -38,6 +40,14 @@ class Lungs:
     def volume_ml(self) -> float:
         """The aerated lung and large airways that the scan shows."""
         return int(np.count_nonzero(self.aerated.voxels_zyx)) * self.aerated.voxel_mm3 / 1000
+
+    def cut(self, scan: Volume, margin_mm: float = 5.0) -> Volume:
+        """The part of the scan that holds the lungs, on canonical axes."""
+        scan = scan.canonical()
+        last = np.array(self.envelope.voxels_zyx.shape) - 1
+        low, high = scan.to_index(self.envelope.to_patient([0 * last, last]))
+        margin = margin_mm / scan.spacing_zyx_mm
+        return scan.crop(np.rint(low - margin + 1e-3), np.rint(high + margin + 1e-3) + 1)
 
     def holds(self, point_mm: Point) -> bool:
         """Whether the point lies in or on the lung."""
@@ -69,26 +79,28 @@ def find_lungs(scan: Volume) -> Lungs | None:
 
 
 def _aerated(hu: NDArray[np.int16]) -> Mask:
-    air = hu < TISSUE_HU
-    is_small_field = max(hu.shape[1:]) * STEP_MM < SMALL_FIELD_MM
-    spaces, _ = ndimage.label(air if is_small_field else _inner_air(hu, air))
+    air = _inner_air(hu, hu < TISSUE_HU)
+    is_small_field = min(hu.shape[1:]) * STEP_MM < SMALL_FIELD_MM
+    # A thin diaphragm blurs into air, and would join the bowel to the lung but for the erosion.
+    spaces, _ = ndimage.label(ndimage.binary_erosion(air, iterations=2, border_value=1))
     min_core = min(MIN_CORE_MM2 / STEP_MM**2, 0.05 * hu[0].size)
 
     lungs = np.zeros_like(air)
     for number, box in enumerate(ndimage.find_objects(spaces), start=1):
-        if (box[1].stop - box[1].start) * (box[2].stop - box[2].start) < min_core:
+        if (box[1].stop - box[1].start) * (box[2].stop - box[2].start) < min_core / 2:
             continue
         space = spaces[box] == number
         areas = np.count_nonzero(space, axis=(1, 2))
         wide = box[0].start + np.flatnonzero(areas >= 0.6 * areas.max())
-        votes = [
-            _is_parenchyma(hu[z], spaces[z] == number, min_core)
-            and (is_small_field or _is_in_body(hu[z], spaces[z] == number))
-            for z in wide[np.linspace(0, len(wide) - 1, 5).round().astype(int)]
-        ]
-        if sum(votes) >= 3:
+        votes = 0
+        for z in wide[np.linspace(0, len(wide) - 1, 5).round().astype(int)]:
+            section = ndimage.binary_dilation(spaces[z] == number, iterations=3, mask=air[z])
+            votes += _is_parenchyma(hu[z], section, min_core) and (
+                is_small_field or _is_in_body(hu[z], section)
+            )
+        if votes >= 3:
             lungs[box] |= space
-    return lungs
+    return ndimage.binary_dilation(lungs, iterations=6, mask=air)
 
 
 def _inner_air(hu: NDArray[np.int16], air: Mask) -> Mask:
@@ -100,7 +112,7 @@ def _inner_air(hu: NDArray[np.int16], air: Mask) -> Mask:
         regions, count = ndimage.label(opened)
         sizes = np.bincount(regions[opened], minlength=count + 1)
         lifted = np.bincount(regions[opened & (plane_hu > GAS_HU)], minlength=count + 1)
-        plane_inner |= (lifted > 0.6 * sizes)[regions]
+        plane_inner |= (lifted > sizes / 2)[regions]
     return inner
 
 
@@ -119,12 +131,16 @@ def _reaches_edge(plane: Mask) -> Mask:
 
 
 def _is_parenchyma(hu: NDArray[np.int16], section: Mask, min_core: float) -> bool:
-    """Away from its rim, lung is denser than gas. Faeces and air cells are nearly all rim."""
+    """Away from its rim, lung is denser than gas or, in emphysema, still streaked by vessels.
+
+    Faeces and the skull's air cells are nearly all rim.
+    """
     core = hu[ndimage.binary_erosion(section, iterations=2)]
     if len(core) < min_core:
         return False
-    median, high = np.percentile(core, [50, 80])
-    return bool(median < DENSEST_LUNG_HU and high > GAS_HU)
+    is_wider_than_bowel = len(core) * STEP_MM**2 > WIDEST_BOWEL_MM2
+    median, high = np.percentile(core, [50, 97 if is_wider_than_bowel else 85])
+    return bool(median < DENSEST_LUNG_HU and (median > SURELY_NOT_GAS_HU or high > median + 30))
 
 
 def _is_in_body(hu: NDArray[np.int16], section: Mask) -> bool:

@@ -1,0 +1,1 @@
+"""Trains the networks that tell nodules from other bright blobs in the lung."""
