@@ -30,11 +30,13 @@ def fit_ellipsoid(mask: Mask, seed: Floats) -> Ellipsoid:
     Rays that run on along a vessel or into the chest wall are cut back to the typical length.
     """
     centre = seed
-    for _ in range(3):
+    for _ in range(6):
         ends = _ray_ends(mask, centre)
         moved = ends.mean(axis=0)
-        if ndimage.map_coordinates(mask, moved[:, None], order=0)[0]:
-            centre = moved
+        inside = ndimage.map_coordinates(mask, moved[:, None], order=0)[0]
+        if not inside or np.linalg.norm(moved - centre) < 0.5:
+            break
+        centre = moved
     # Points spread over a sphere of radius r have a variance of r² / 3 along any axis.
     variances, axes = np.linalg.eigh(np.cov(ends.T))
     return Ellipsoid(centre, axes, np.sqrt(3 * variances.clip(0.1)))

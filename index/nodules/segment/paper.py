@@ -11,7 +11,8 @@ from index.volume import Point, Volume
 
 SOLID_HU = -500
 NON_SOLID_HU = -800
-_SOLID_CORE_HU = -350
+_SOLID_CORE_HU = -150
+_EDGE_SHARE = 0.4
 _CORE_MM = 1.5
 _CUBES_MM = ((20.0, 0.8), (40.0, 1.6), (68.0, 2.4))
 """Half-width and step: the paper's 40 mm cube, then larger ones for a mass that fills it."""
@@ -21,9 +22,10 @@ def outline(scan: Volume, seed_mm: Point) -> Volume:
     """The mask of the nodule at the seed. It is never empty."""
     for reach_mm, step_mm in _CUBES_MM:
         window = Window.cube(scan, seed_mm, reach_mm, step_mm)
-        distance_mm = window.distance_mm(seed_mm)
-        mask = _segment(window.sample(), distance_mm, step_mm)
-        if distance_mm[mask].max(initial=0) < reach_mm:
+        hu, distance_mm = window.sample(), window.distance_mm(seed_mm)
+        mask = _segment(hu, distance_mm, step_mm)
+        lung_seen = np.mean(hu[distance_mm < reach_mm] < SOLID_HU) > 0.1
+        if lung_seen and distance_mm[mask].max() < reach_mm:
             break
     return window.to_mask(mask)
 
@@ -53,7 +55,7 @@ def _segment(hu: Floats, distance_mm: Floats, step_mm: float) -> Mask:
 def _non_solid_threshold(hu: Floats, core_hu: float) -> float:
     """-800 HU, raised where the lung itself is nearly that dense and would be taken along."""
     lung_hu = float(np.percentile(hu, 25))
-    return max(NON_SOLID_HU, min(SOLID_HU, lung_hu + 0.4 * (core_hu - lung_hu)))
+    return max(NON_SOLID_HU, min(SOLID_HU, lung_hu + _EDGE_SHARE * (core_hu - lung_hu)))
 
 
 def _close(mask: Mask) -> Mask:

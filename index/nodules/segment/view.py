@@ -15,7 +15,7 @@ FIRST_EXTENT_MM = (18.0, 24.0, 24.0)
 
 _FILL = np.array([0.75, 0.66, 0.66])
 """The share of the window that a nodule may span."""
-_STEPS_MM = 0.7 * 1.35 ** np.arange(7)
+_STEPS_MM = 0.7 * 1.35 ** np.arange(11)
 _FINEST_ACROSS_MM = 1.0
 _NATIVE = 1.3
 """A stride below this is not worth the blur of resampling."""

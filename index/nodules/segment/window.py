@@ -19,7 +19,7 @@ HU_RANGE = (-1024, 600)
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """`shape` samples along the axes of a canonical scan, `stride_zyx` voxels apart."""
+    """`shape` samples along the axes of a scan, `stride_zyx` voxels apart."""
 
     scan: Volume
     start_zyx: Floats

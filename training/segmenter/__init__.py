@@ -1,0 +1,1 @@
+"""Trains the learned segmenter: `python -m training.segmenter DATA_DIR`."""
