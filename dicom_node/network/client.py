@@ -2,7 +2,7 @@
 
 import socket
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -107,13 +107,23 @@ class Client:
             raise self._refusal(C_FIND, response)
         return Answer(rows, status != SUCCESS)
 
-    def pull(self, level: Level, keys: Row, spool: Spool, sender: str) -> Counts:
+    def pull(
+        self,
+        level: Level,
+        keys: Row,
+        spool: Spool,
+        sender: str,
+        before_move: Callable[[], object] = lambda: None,
+    ) -> Counts:
         """Fetch into the spool by C-GET, or from a peer that has none by C-MOVE.
 
-        Moved objects come in through the running listener, so their sender is the peer's title.
+        Moved objects come in through a listener, which `before_move` may start, and their sender
+        is the peer's title.
         """
         causes = []
         for service in self._retrieve_order:
+            if service == C_MOVE:
+                before_move()
             try:
                 counts = self._retrieve(service, level, keys, spool, sender)
             except Unreachable:

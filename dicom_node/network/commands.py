@@ -1,4 +1,8 @@
-"""DIMSE-C command sets (PS3.7 section 9.3) and the statuses that they carry."""
+"""DIMSE-C command sets (PS3.7 section 9.3) and the statuses that they carry.
+
+pynetdicom builds a pydicom Dataset for each command, which is most of its time per stored slice
+and per answered row. The tests check that both give the same bytes.
+"""
 
 import re
 import struct

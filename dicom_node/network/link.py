@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from pynetdicom.pdu import A_RELEASE_RP, A_RELEASE_RQ
+from pynetdicom.pdu import A_ABORT_RQ, A_RELEASE_RP, A_RELEASE_RQ
 
 from dicom_node.network import commands
 from dicom_node.network.commands import Command
@@ -28,7 +28,6 @@ ASSOCIATE_RQ, ASSOCIATE_AC, ASSOCIATE_RJ, P_DATA, RELEASE_RQ, RELEASE_RP, ABORT 
 _PDU = struct.Struct(">BxI")
 _PDV = struct.Struct(">IBB")
 _IS_COMMAND, _IS_LAST = 1, 2
-_ABORT_PDU = _PDU.pack(ABORT, 4) + bytes(4)
 _RELEASE_RQ_PDU, _RELEASE_RP_PDU = A_RELEASE_RQ().encode(), A_RELEASE_RP().encode()
 _QUICKACK = getattr(socket, "TCP_QUICKACK", None)  # Linux only
 
@@ -162,9 +161,11 @@ class Link:
             self.read_pdu()
 
     def abort(self) -> None:
+        pdu = A_ABORT_RQ()
+        pdu.source = pdu.reason_diagnostic = 0
         with suppress(OSError):
             self._socket.settimeout(0)
-            self._socket.send(_ABORT_PDU)
+            self._socket.send(pdu.encode())
 
     def cut(self) -> None:
         """Wake the owning thread with an error. Any thread may call this."""

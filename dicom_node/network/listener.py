@@ -74,6 +74,7 @@ class Listener:
             cause = explain(error) if isinstance(error, OSError) else "not a host name"
             raise InputError(f"cannot listen on {listen.host}:{listen.port}: {cause}") from None
         server.on_connection = self._connect
+        self._slots.reopen()
         self._server, self.port = server, server.server_address[1]
         threading.Thread(
             target=server.serve_forever, args=[0.1], name="listener", daemon=True

@@ -68,6 +68,9 @@ class Slots:
                     self._changed.wait(0.1)
             self._changed.wait_for(lambda: not self._cut, IDLE_SECONDS)
 
+    def reopen(self) -> None:
+        self._closing = False
+
     def _idle(self) -> list[Link]:
         """Longest silence first."""
         now = time.monotonic()

@@ -10,7 +10,7 @@ from dicom_node.network import client as client_module
 from dicom_node.network.client import Client, PeerError, Verdict
 from dicom_node.network.commands import C_FIND, C_MOVE
 from dicom_node.network.negotiation import STUDY_ROOT, UNCOMPRESSED, VERIFICATION
-from tests import wire
+from tests import needs, wire
 
 STUDY = {"StudyInstanceUID": "2.25.1"}
 
@@ -146,6 +146,9 @@ def test_pull_by_get_counts_what_came_and_what_did_not(tmp_path, objects):
 
 
 def test_pull_falls_back_to_move(tmp_path, objects):
+    def start():
+        node.listener.start()
+
     def move(event):
         yield ("127.0.0.1", node.port, {"contexts": [build_context(uid.CTImageStorage)]})
         yield len(objects)
@@ -155,7 +158,9 @@ def test_pull_falls_back_to_move(tmp_path, objects):
         wire.node(tmp_path / "data") as node,
         wire.stock_scp([build_context(STUDY_ROOT[C_MOVE])], (evt.EVT_C_MOVE, move)) as port,
     ):
-        assert client(port, "STOCK").pull("STUDY", STUDY, node.spool, "backfill") == (3, 0)
+        node.listener.stop(0)
+        counts = client(port, "STOCK").pull("STUDY", STUDY, node.spool, "backfill", start)
+        assert counts == (3, 0)
         assert [each.sender for each in node.spool.arrivals()] == ["STOCK"] * 3
 
 
