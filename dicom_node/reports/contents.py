@@ -10,6 +10,7 @@ from pydicom import Dataset
 from dicom_node.findings import Answer, Finding
 from dicom_node.reports import wording
 from dicom_node.reports.identity import derived_uid, identity_of, read_header
+from index.errors import InputError
 
 What = Literal["sr", "seg", "sheet"]
 
@@ -22,6 +23,8 @@ class Contents:
 
     @cached_property
     def image(self) -> Dataset:
+        if not self.header:
+            raise InputError("no readable image of the study is held, so there is no report")
         return read_header(self.header)
 
     @cached_property

@@ -10,6 +10,7 @@ from dicom_node.reports.contents import Contents
 from dicom_node.reports.seg import build_seg
 from dicom_node.reports.sheet import build_contact_sheet
 from dicom_node.reports.sr import build_sr
+from index.errors import InputError
 from tests.answers import answer, ct, header_of, match, nodule, read
 
 
@@ -69,6 +70,8 @@ def test_new_matches_do_not_send_the_same_outline_again():
 def test_a_finding_is_never_filed_under_another_study():
     with pytest.raises(ValueError, match="another study"):
         build_sr(usual(header=header_of(ct()[0], StudyInstanceUID="1.2.3")))
+    with pytest.raises(InputError, match="no readable image"):
+        build_sr(usual(header=b"", answers=[]))
 
 
 def test_a_uid_costs_no_heavy_import():
