@@ -12,17 +12,17 @@ from dicom_node.imaging.ct import GapError, Scan
 from dicom_node.imaging.marks import Mark
 from dicom_node.imaging.marks.lidc import composite
 from dicom_node.imaging.marks.mark import NotANoduleError
-from dicom_node.imaging.marks.solids import covering
+from dicom_node.imaging.marks.solids import MAX_EXTENT_MM, TOO_LARGE, covering
 from index.cases import Case
 from index.errors import InputError
 from index.nodules.detect import Lungs
 from index.nodules.nodule import Nodule
 from index.volume import Point, Volume, as_point
 
-MAX_EXTENT_MM = 150.0
 MIN_SHARE_IN_LUNG = 0.25
-MIN_CONTRAST_HU = 20.0
-SURELY_TISSUE_HU = -600
+MIN_CONTRAST_HU = 45.0  # the faintest LIDC-IDRI nodule at hand has 68
+SOLID_HU, AERATED_HU = -200, -500
+MAX_MISS_MM = 6.5  # a click may miss by 5 mm, and voxel centres lie inside the edge
 SHELL_MM = 6.0
 ARROW_REACH_MM = (2.0, 7.0)  # an arrow stops short, so as not to hide what it points at
 
@@ -62,12 +62,16 @@ def _pointed_at(mark: Mark, scan: Scan, lungs: Lungs, settings: config.Analysis)
         raise NotANoduleError("it lies outside the lungs")
     for seed in seeds:
         try:
-            return segment_in(scan, seed, settings)
+            nodule = segment_in(scan, seed, settings)
         except GapError:
             raise
         except InputError:
             continue
-    raise NotANoduleError("it holds only air or clear lung")
+        # The segmenter always outlines something, if need be a vessel some way off.
+        miss_mm = np.linalg.norm(voxels_mm(nodule.mask) - seed, axis=1).min()
+        if miss_mm <= MAX_MISS_MM + scan.stack.step_mm / 2:
+            return nodule
+    raise NotANoduleError("nothing but air or clear lung is near it")
 
 
 def _is_near_lung(point_mm: Point, lungs: Lungs) -> bool:
@@ -76,22 +80,23 @@ def _is_near_lung(point_mm: Point, lungs: Lungs) -> bool:
 
 
 def _require_lung(mask: Volume, lungs: Lungs) -> None:
-    if lungs.holds_each(voxels_mm(mask)).mean() < MIN_SHARE_IN_LUNG:
+    inside_mm = voxels_mm(mask)
+    if lungs.holds_each(inside_mm).mean() < MIN_SHARE_IN_LUNG:
         raise NotANoduleError("it lies outside the lungs")
-    if np.ptp(voxels_mm(mask), axis=0).max() > MAX_EXTENT_MM:
-        raise NotANoduleError("it is far too large")
+    if np.ptp(inside_mm, axis=0).max() > MAX_EXTENT_MM:
+        raise NotANoduleError(TOO_LARGE)
 
 
 def stands_out(nodule: Nodule) -> bool:
-    """Whether the mask holds tissue, or at least something denser than the lung around it."""
+    """Whether the mask holds solid tissue, or something denser than the lung around it."""
     hu, mask = nodule.image.voxels_zyx, nodule.mask.voxels_zyx
-    inside = np.quantile(hu[mask], 0.6)
-    if inside > SURELY_TISSUE_HU:
+    median, upper_quartile = np.quantile(hu[mask], [0.5, 0.75])
+    if upper_quartile > SOLID_HU:  # as the wall of a cavity is
         return True
     reach = np.ceil(SHELL_MM / nodule.mask.spacing_zyx_mm).astype(int)
     shell = hu[ndimage.maximum_filter(mask, size=2 * reach + 1) & ~mask]
-    lung = shell[shell < SURELY_TISSUE_HU]
-    return bool(len(lung) and inside - np.quantile(lung, 0.6) >= MIN_CONTRAST_HU)
+    lung = shell[shell < AERATED_HU]
+    return bool(len(lung) and median - np.median(lung) >= MIN_CONTRAST_HU)
 
 
 def merged(marked: Sequence[Marked], scan: Scan) -> list[Found]:

@@ -82,7 +82,7 @@ class Found:
         one = self.stack.nearest(centre_mm)
         if one.instance_uid not in study.paths:
             raise InputError("a slice's file is no longer there")
-        header = slim_header(study.paths[one.instance_uid])
+        header = slim_header(study.paths[one.instance_uid], one.plane)
         _, row, column, _ = np.linalg.solve(affine_of(one.plane), [*centre_mm, 1]).tolist()
         source = Source(
             series_uid=one.series_uid,

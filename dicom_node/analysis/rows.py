@@ -15,7 +15,7 @@ from index.cases import Case
 from index.errors import InputError
 from index.radiographs.kind import RadiographKind
 from index.radiographs.picture import read_picture
-from index.tables.cases import CaseRow
+from index.tables.cases import CaseRow, kind_of
 
 
 def analyse_row(
@@ -50,8 +50,11 @@ def _findings(row: CaseRow, settings: config.Analysis, kind: RadiographKind) -> 
         # A picture's query should not wait for the libraries that volumes need.
         from dicom_node.analysis.volumes import dicom_findings, nifti_findings
 
-        is_slices = is_dicom_file or row.image.is_dir()
-        return dicom_findings(row, settings) if is_slices else nifti_findings(row, settings)
+        if is_dicom_file or row.image.is_dir():
+            return dicom_findings(row, settings)
+        if kind_of(row.image) != "nodule":
+            raise InputError("a seed or a mask needs a NIfTI volume or CT slices, not a picture")
+        return nifti_findings(row, settings)
     if is_dicom_file:
         found = analyse_radiograph(row.image, kind, any_picture=True)
         return [found] if isinstance(found, Finding) else []

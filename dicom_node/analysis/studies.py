@@ -174,7 +174,7 @@ class _Analysis:
         for stack in [*self._analysed, *self._stacks]:
             for one in stack.slices:
                 with suppress(InputError, KeyError):
-                    return slim_header(self._study.paths[one.instance_uid])
+                    return slim_header(self._study.paths[one.instance_uid], one.plane)
         return b""
 
 

@@ -21,7 +21,7 @@ __all__ = ["Scan", "Slice", "Stack", "assemble", "read_folder", "read_stack", "s
 
 AIR_HU = -1024
 MAX_VOXELS = 2**30
-_DENSE_HU, _MAX_DENSE_SHARE = 700, 0.3
+_BONE_HU = 700
 _BEYOND_TISSUE_HU = 3071
 
 
@@ -140,11 +140,18 @@ def _hounsfield(stored: NDArray[Any], one: Slice) -> NDArray[np.int16]:
         padding = np.array(one.padding).astype(stored.dtype)
         if int(padding) * one.slope + one.intercept >= _BEYOND_TISSUE_HU:
             hu[stored == padding] = AIR_HU
-    sample = stored[::8, ::8] * one.slope + one.intercept
-    is_too_dense = np.mean(hu[::8, ::8] > _DENSE_HU) > _MAX_DENSE_SHARE
-    if is_too_dense or np.mean(sample < 1.5 * AIR_HU) > 0.5 > np.mean(sample == sample.min()):
+    if _is_implausible(hu[::8, ::8], stored[::8, ::8] * one.slope + one.intercept):
         raise InputError("implausible Hounsfield units: the sign or the rescale is wrong")
     return hu
+
+
+def _is_implausible(hu: NDArray[np.int16], unclipped: NDArray[np.float64]) -> bool:
+    """A wrong sign turns air to metal, and a lost intercept air to water and water to bone."""
+    has_air = np.any((hu > AIR_HU) & (hu < -200))
+    if np.mean(hu > _BONE_HU) > (0.3 if has_air else 0.1):
+        return True
+    is_padding = unclipped == unclipped.min()
+    return bool(np.mean((unclipped < 1.5 * AIR_HU) & ~is_padding) > 0.25)
 
 
 def _fill_between(voxels: NDArray[np.int16], planes: Mapping[float, NDArray[np.int16]]) -> None:

@@ -10,6 +10,7 @@ from pydicom.filewriter import dcmwrite
 from pydicom.tag import BaseTag, Tag
 
 from dicom_node.imaging.files import UNREADABLE, items, read_header
+from dicom_node.imaging.slices import Plane
 from dicom_node.imaging.structure import EXPLICIT_BIG, EXPLICIT_LITTLE, IMPLICIT_LITTLE
 from dicom_node.imaging.transcode import file_meta
 from index.errors import InputError
@@ -39,19 +40,35 @@ _LEFT_OUT = {
 _FIRST_OVERLAY = 0x60000000
 
 
-def slim_header(path: Path) -> bytes:
-    """A DICOM file without pixels, private elements or bulky ones."""
+def slim_header(path: Path, plane: Plane | None = None) -> bytes:
+    """A DICOM file without pixels, private elements or bulky ones.
+
+    A multi-frame image also states `plane` as a classic one would, which is where highdicom looks.
+    """
     header = read_header(path)
     is_implicit, is_little = header.original_encoding
     syntax = IMPLICIT_LITTLE if is_implicit else EXPLICIT_LITTLE if is_little else EXPLICIT_BIG
     buffer = io.BytesIO()
     try:
         slim = _slim(header)
+        if plane and _PER_FRAME in slim:
+            _state(plane, slim)
         slim.file_meta = file_meta(header, syntax)
-        dcmwrite(buffer, slim, enforce_file_format=True)
+        slim.preamble = bytes(128)
+        dcmwrite(buffer, slim)
     except UNREADABLE:
-        raise InputError("the image's header is malformed, or lacks its UIDs") from None
+        raise InputError("the image's header is malformed") from None
     return buffer.getvalue()
+
+
+def _state(plane: Plane, header: Dataset) -> None:
+    for keyword, values in (
+        ("ImagePositionPatient", plane.position_mm),
+        ("ImageOrientationPatient", plane.orientation),
+        ("PixelSpacing", plane.spacing_mm),
+        ("SliceThickness", [plane.thickness_mm]),
+    ):
+        header.add_new(keyword, "DS", [f"{value:.9g}" for value in values])
 
 
 def _slim(source: Dataset, only: set[BaseTag] | None = None) -> Dataset:

@@ -159,8 +159,11 @@ def _layers(slices: Sequence[Slice], normal: NDArray[np.float64]) -> list[list[S
     """The first slice at each position in order of height, then the second, and so on."""
     heights = _positions(slices) @ normal
     order = np.argsort(heights, kind="stable")
+    firsts = np.flatnonzero(np.diff(heights[order]) > SAME_PLACE_MM) + 1
+    if len(firsts) == len(slices) - 1:
+        return [[slices[index] for index in order]]
     layers: dict[int, list[Slice]] = defaultdict(list)
-    for repeats in np.split(order, np.flatnonzero(np.diff(heights[order]) > SAME_PLACE_MM) + 1):
+    for repeats in np.split(order, firsts):
         for rank, index in enumerate(sorted(repeats.tolist())):
             layers[rank].append(slices[index])
     return list(layers.values())

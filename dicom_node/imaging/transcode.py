@@ -3,6 +3,7 @@
 import numpy as np
 from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import PYDICOM_IMPLEMENTATION_UID, UID
 
 from dicom_node.imaging.files import UNREADABLE, text
 
@@ -11,9 +12,12 @@ _WORD_BYTES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
 
 def file_meta(header: Dataset, syntax: str) -> FileMetaDataset:
     meta = FileMetaDataset()
-    meta.MediaStorageSOPClassUID = text(header, "SOPClassUID")  # type: ignore[assignment]
-    meta.MediaStorageSOPInstanceUID = text(header, "SOPInstanceUID")  # type: ignore[assignment]
-    meta.TransferSyntaxUID = syntax  # type: ignore[assignment]
+    meta.FileMetaInformationGroupLength = 0  # writing works it out
+    meta.FileMetaInformationVersion = b"\0\1"
+    meta.ImplementationClassUID = PYDICOM_IMPLEMENTATION_UID
+    meta.MediaStorageSOPClassUID = UID(text(header, "SOPClassUID"))
+    meta.MediaStorageSOPInstanceUID = UID(text(header, "SOPInstanceUID"))
+    meta.TransferSyntaxUID = UID(syntax)
     return meta
 
 

@@ -12,7 +12,9 @@ from index.errors import InputError
 from index.volume import Volume, as_point
 
 MAX_ML = 1000.0
-MAX_POLYGON_WORK = 2e9  # pixels times corners
+MAX_EXTENT_MM = 150.0
+MAX_BOX_VOXELS = 2**28
+MAX_POLYGON_WORK = 2e8  # pixels times corners
 APART_MM = 5.0  # parts of one segment that are nearer than this are one nodule
 CRUMB_MM3 = 10.0
 TOO_LARGE = "it is far too large"
@@ -64,7 +66,12 @@ def filled(stack: Stack, contours_mm: Sequence[NDArray[np.float64]]) -> list[Vol
     """Closed contours as sections. One inside another is a hole."""
     shape = stack.grid.voxels_zyx.shape[1:]
     by_place: dict[float, list[NDArray[np.float64]]] = {}
-    for index in map(stack.grid.to_index, contours_mm):
+    for points_mm in contours_mm:
+        if np.ptp(points_mm, axis=0).max() > MAX_EXTENT_MM:
+            raise NotANoduleError(TOO_LARGE)
+        if not stack.grid.contains(points_mm.mean(axis=0)):
+            continue
+        index = stack.grid.to_index(points_mm)
         if np.ptp(index[:, 0]) > 1:
             raise InputError("the mark's contour does not lie in a slice")
         by_place.setdefault(round(float(index[:, 0].mean()), 1), []).append(index[:, 1:])
@@ -96,6 +103,8 @@ def solid(stack: Stack, sections: Sequence[Volume]) -> Volume:
         raise NotANoduleError(TOO_LARGE)
     sections = _on_slices(stack, sections) or sections
     box = covering(stack.grid, sections)
+    if box.voxels_zyx.size > MAX_BOX_VOXELS:
+        raise NotANoduleError(TOO_LARGE)
     union = Volume(np.zeros(box.voxels_zyx.shape, bool), box.affine)
     for one in sections:
         part = covering(union, [one])
