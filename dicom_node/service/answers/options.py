@@ -41,7 +41,7 @@ def parse_options(description: str) -> Options:
         raise InputError("StudyDescription takes options as name=value, such as k=5")
     chosen: dict[str, Any] = {}
     for written, value in zip(pairs[::2], pairs[1::2], strict=True):
-        name = complete("option", written, _NAMES)
+        name = complete("name", written, _NAMES)
         if name in chosen:
             raise InputError(f"the option {name} is given twice")
         if not value.strip():
@@ -70,7 +70,7 @@ def complete(what: str, prefix: str, choices: Collection[str]) -> str:
         return fits[0]
     if fits:
         raise InputError(f"ambiguous {what}: {' or '.join(fits[:8])}")
-    raise InputError(f"unknown {what}: use {', '.join(list(choices)[:30]) or 'none'}")
+    raise InputError(f"unknown {what}: {'|'.join(list(choices)[:30]) or 'there is none'}")
 
 
 def _value(name: str, text: str) -> Any:

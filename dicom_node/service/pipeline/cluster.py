@@ -126,16 +126,19 @@ def _fingerprint_there() -> Callable[[], str]:
     return ask
 
 
-def _require_privacy(who: str, address: str) -> None:
+def is_private(address: str) -> bool:
     try:
         parts = urlsplit(address if "://" in address else f"tcp://{address}")
         if parts.scheme == "tls" or parts.hostname == "localhost":
-            return
-        if ipaddress.ip_address(parts.hostname or "").is_loopback:
-            return
+            return True
+        return ipaddress.ip_address(parts.hostname or "").is_loopback
     except ValueError:
-        pass
-    raise InputError(f"{who} at {address} is off loopback, so it needs TLS: use tls://")
+        return False
+
+
+def _require_privacy(who: str, address: str) -> None:
+    if not is_private(address):
+        raise InputError(f"{who} at {address} is off loopback, so it needs TLS: use tls://")
 
 
 def _files_at(path: Path) -> Files:
