@@ -48,7 +48,7 @@ def not_a_volume(stack: Stack) -> str:
     if len(stack.slices) < MIN_SLICES:
         return f"fewer than {MIN_SLICES} parallel slices, not a volume"
     if stack.step_mm > MAX_STEP_MM:
-        return "slices are over 10 mm apart"
+        return "slices over 10 mm apart, not a volume"
     return ""
 
 

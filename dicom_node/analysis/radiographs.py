@@ -4,12 +4,18 @@ from pathlib import Path
 
 from dicom_node.analysis.types import Note
 from dicom_node.findings import Finding
-from dicom_node.imaging.files import read_header, text
+from dicom_node.imaging.files import is_dicom, read_header, text
 from dicom_node.imaging.radiograph import not_a_radiograph, radiograph_piece
 from dicom_node.imaging.radiograph_class import header_class, is_frontal
 from dicom_node.imaging.slim import slim_header
 from index.cases import Case, Label, Source
 from index.radiographs.kind import RadiographKind
+from index.radiographs.picture import read_picture
+
+
+def piece_of(path: Path) -> bytes:
+    """The piece of a DICOM, PNG or JPEG picture."""
+    return radiograph_piece(path, read_header(path)) if is_dicom(path) else read_picture(path)
 
 
 def analyse_radiograph(
@@ -18,6 +24,8 @@ def analyse_radiograph(
     """A note for what is no radiograph, unless `any_picture`. An InputError if unreadable."""
     header = read_header(path)
     uid = text(header, "SOPInstanceUID")
+    if not any_picture and (reason := not_a_radiograph(header)):
+        return Note(uid, reason, "skipped")
     piece = radiograph_piece(path, header)
     if not any_picture and (reason := not_a_radiograph(header, piece)):
         return Note(uid, reason, "skipped")

@@ -1,28 +1,23 @@
 """The nodule at one click."""
 
-import numpy as np
-
 from dicom_node import config
 from dicom_node.analysis.choice import not_a_volume, ranked, shown_by
-from dicom_node.analysis.nodules import Found, segment_in, voxels_mm
+from dicom_node.analysis.nodules import Found, segment_in
 from dicom_node.analysis.types import CtStudy
 from dicom_node.findings import Finding
 from dicom_node.imaging.ct import read_stack
 from dicom_node.imaging.stacks import Stack
 from index.errors import InputError
-from index.nodules.segment import REACH_MM
+from index.nodules.segment import REACH_MM, USUAL_REACH_MM, needs_full_reach
 from index.volume import Point
-
-FIRST_REACH_MM = 40.0
-"""Decoding takes most of a query's time, and only a mass needs the segmenter's whole reach."""
 
 
 def analyse_seed(study: CtStudy, seed_mm: Point, settings: config.Analysis) -> Finding:
     """From the best stack that shows the seed, of which only the slab around it is decoded."""
     stack = stack_at(study, seed_mm)
-    for reach_mm in (FIRST_REACH_MM + 2 * stack.step_mm, REACH_MM):
+    for reach_mm in (USUAL_REACH_MM + 2 * stack.step_mm, REACH_MM):
         nodule = segment_in(read_stack(stack, study.paths, seed_mm, reach_mm), seed_mm, settings)
-        if np.abs(voxels_mm(nodule.mask) - seed_mm).max() <= FIRST_REACH_MM / 2:
+        if not needs_full_reach(nodule, seed_mm):
             break
     return Found.by("seed", nodule, stack).finding(study, 1)
 

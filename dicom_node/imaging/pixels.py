@@ -255,7 +255,7 @@ def _fragments_by_frame(reader: Reader, pixels: Element, count: int) -> list[lis
     """The start and length of each frame's fragments (PS3.5 A.4)."""
     fragments: list[tuple[int, int]] = []
     openings, at, size = [], pixels.start, reader.size()
-    while at != size:
+    while True:
         group, element, length = struct.unpack("<HHL", _read(reader, at, 8))
         if group << 16 | element == SEQUENCE_END:
             break

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -20,7 +21,7 @@ from index.tables.cases import CaseRow, kind_of, read_case_table
 from index.volume import Volume
 from tests import ct_files, mark_files, needs
 
-KIND = RadiographKind()
+KIND = RadiographKind(Path(__file__).parent / "no model here")
 CENTRE = DEFAULT_NODULES[0].centre_mm
 
 
@@ -77,21 +78,21 @@ def test_mistakes_are_named(tmp_path):
 
 
 def test_a_picture_and_its_dicom_are_radiographs(tmp_path):
-    image = radiograph("XRAY", "hand")
+    image = radiograph("XRAY", "leg")
     image.StationName = "ROOM 2"
     (path,) = ct_files.write([image], tmp_path)
     found = analyse_radiograph(path, KIND)
     assert (found.case.id, found.case.origin) == (image.SOPInstanceUID, "image")
     assert (
         found.case.label == Label(found.case.label.name, "header")
-        and "hand" in found.case.label.name
+        and "leg" in found.case.label.name
     )
     source = found.case.source
     assert source.is_frontal and source.free_of_burned_in_text and source.station == "ROOM 2"
     assert pydicom.dcmread(io.BytesIO(found.header)).PatientID == "XRAY"
 
-    Image.fromarray(image.pixel_array).save(tmp_path / "hand.png")
-    for (finding,) in map(analyse, (path, tmp_path / "hand.png")):
+    Image.fromarray(image.pixel_array).save(tmp_path / "leg.png")
+    for (finding,) in map(analyse, (path, tmp_path / "leg.png")):
         assert (finding.case.id, finding.case.kind) == ("row", "radiograph")
         assert finding.descriptors.keys() == found.descriptors.keys()
 

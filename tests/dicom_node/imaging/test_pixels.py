@@ -92,6 +92,16 @@ def test_big_endian_words_inside_sequences_are_swapped(tmp_path):
     assert ct_files.reread(to_uncompressed(path)).VOILUTSequence[0].LUTData == b"\1\2\3\4"
 
 
+@pytest.mark.parametrize("command", ["dcmconv +ti", "dcmconv +tb", "dcmcjpls"])
+def test_decompressing_changes_no_other_value(tmp_path, command):
+    (image,) = ct_files.enhanced(ct_files.small_series(2))
+    image.PatientName, image.FrameIncrementPointer, image.CTDIvol = "山田", 0x00181063, 1.5
+    image.ProcedureCodeSequence = [ct_files.dataset(CodeMeaning="Thorax üblich")]
+    path = ct_files.dcmtk(command, saved(image, tmp_path), tmp_path / "converted")
+    plain = ct_files.reread(to_uncompressed(path))
+    assert [plain[element.tag] for element in image] == list(image)
+
+
 def jpeg_2000(pixels, bits):
     return imagecodecs.jpeg2k_encode(pixels, codecformat="J2K", bitspersample=bits, reversible=True)
 
