@@ -59,7 +59,7 @@ def edge(slab: Slab, surface: Surface) -> dict[str, float]:
     contrast = max(float(median.max() - median.min()), 50.0)
     points = surface.points_zyx_mm
     radii = np.linalg.norm(points - (points @ surface.areas)[:, None], axis=0)
-    radius, fill = radii @ surface.areas, surface.fill @ surface.areas
+    radius, curvature = radii @ surface.areas, surface.curvature @ surface.areas
     return {
         "edge_inside": median[1],
         "edge_middle": median[2],
@@ -72,8 +72,8 @@ def edge(slab: Slab, surface: Surface) -> dict[str, float]:
         "edge_halo": (median[3] - median[5]) / contrast,
         "contact_share": np.mean(profiles[4] > _SOLID_HU),
         "radius_variation": np.sqrt((radii - radius) ** 2 @ surface.areas) / radius,
-        "fill_mean": fill,
-        "fill_sd": np.sqrt((surface.fill - fill) ** 2 @ surface.areas),
+        "curvature_mean": curvature,
+        "curvature_sd": np.sqrt((surface.curvature - curvature) ** 2 @ surface.areas),
     }
 
 

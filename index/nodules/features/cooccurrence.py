@@ -1,5 +1,7 @@
 """Haralick's texture features, as the IBSI defines them."""
 
+from math import prod
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,7 +28,8 @@ _MARGINALS = np.hstack(
         (np.eye(LEVELS)[_I] + np.eye(LEVELS)[_J]) / 2,
         np.eye(2 * LEVELS - 1)[_I + _J],
         np.eye(LEVELS)[_J - _I],
-    ]
+    ],
+    dtype=np.float32,  # exact for counts
 )
 
 
@@ -63,8 +66,9 @@ def haralick(levels: NDArray[np.uint8], offsets: NDArray[np.intp]) -> tuple[list
     energy is the sum of p²; entropies are in bits; `sum_squares` is the variance of px; and the
     information measure of correlation is (H(p) - 2 H(px)) / H(px).
     """
-    joint = _pair_shares(levels, offsets)
-    marginals = joint @ _MARGINALS
+    counts = _count_pairs(levels, offsets)
+    totals = counts.sum(axis=1, keepdims=True)
+    joint, marginals = counts / totals, counts.astype(np.float32) @ _MARGINALS / totals
     greys, sums, gaps = _split(marginals)
     grey_entropy, sum_entropy, gap_entropy = (bits.sum(axis=1) for bits in _split(_bits(marginals)))
     entropy = _bits(joint).sum(axis=1) + 1 - gaps[:, 0]  # an unequal pair has two orders: one bit
@@ -85,19 +89,18 @@ def haralick(levels: NDArray[np.uint8], offsets: NDArray[np.intp]) -> tuple[list
     return list(features), np.array(list(features.values()))
 
 
-def _pair_shares(levels: NDArray[np.uint8], offsets: NDArray[np.intp]) -> Floats:
+def _count_pairs(levels: NDArray[np.uint8], offsets: NDArray[np.intp]) -> NDArray[np.intp]:
     flat = levels.ravel()
     inside = np.flatnonzero(flat != 0)
     first = flat[inside].astype(np.intp) * (LEVELS + 1)
-    strides = np.cumprod((1, *levels.shape[:0:-1]))[::-1]
+    strides = [prod(levels.shape[axis + 1 :]) for axis in range(levels.ndim)]
     cells = _CELL.ravel()[first + flat[inside + (offsets @ strides)[:, None]]]
     width = len(_I) + 1  # the last cell takes the pairs that leave the mask
     cells += np.arange(len(offsets))[:, None] * width
     counts = np.bincount(cells.ravel(), minlength=len(offsets) * width).reshape(-1, width)[:, :-1]
-    totals = counts.sum(axis=1)
-    if not totals.any():  # lone voxels: pair each with itself
-        return _pair_shares(levels, np.zeros_like(offsets[:1]))
-    return counts[totals > 0] / totals[totals > 0, None]
+    counts = counts[counts.any(axis=1)]
+    # Where no offset joins two voxels, each is paired with itself.
+    return counts if len(counts) else _count_pairs(levels, np.zeros_like(offsets[:1]))
 
 
 def _split(marginals: Floats) -> tuple[Floats, Floats, Floats]:

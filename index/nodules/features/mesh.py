@@ -52,7 +52,8 @@ def convex_area_and_volume(mask: NDArray[np.bool_], spacing_zyx_mm: Floats) -> t
     corners = exposed[~between.any(axis=0)]
     face, corner = np.nonzero(~inside[corners + (_FACES_ZYX @ strides)[:, None]])
     centres_zyx = np.transpose(np.unravel_index(corners[corner], block.shape))
-    hull = ConvexHull((centres_zyx + _FACES_ZYX[face] / 2) * spacing_zyx_mm)
+    # Joggling (QJ) by 1e-10 spares Qhull from merging a lattice's many coplanar facets.
+    hull = ConvexHull((centres_zyx + _FACES_ZYX[face] / 2) * spacing_zyx_mm, qhull_options="QJ")
     return hull.area, hull.volume
 
 

@@ -1,6 +1,8 @@
 """The features' names, in the descriptor's order. Light to import."""
 
-DESCRIPTOR = "nodule-features-2"  # a change to any feature needs a new number
+from collections.abc import Iterable
+
+DESCRIPTOR = "nodule-features-3"  # a change to any feature needs a new number
 
 GABOR = {
     f"gabor_sd_{degrees}_0{tenths}": (degrees, tenths / 10)
@@ -21,6 +23,16 @@ RINGS = {
 
 BANDS = {"lopsided": 1, "oval": 2, "lobed": 3, "rippled": 5, "spiky": 10}
 """Each band's lowest number of cycles around a ring."""
+
+LUNG_RINGS = {"rim": 1.2, "near": 2.0, "far": 3.0}  # millimetres outside the nodule
+LUNG_MEASURES = ("p25", "p75", "lobed", "rippled", "spiky")
+CIRCLES = {"near": 9.0, "far": 12.5}  # millimetres from the centre
+CIRCLE_MEASURES = ("p10", "median", "p90", "solid_share")
+
+
+def ring_names(family: str, rings: Iterable[str], measures: Iterable[str]) -> list[str]:
+    return [f"{family}_{ring}_{measure}" for ring in rings for measure in measures]
+
 
 PAPER = (
     *("sphericity", "spiculation", "lobulation", "volume", "equivalent_diameter_3d"),
@@ -50,11 +62,13 @@ EXTRA = (
     *("glass_share", "solid_share", "calcium_share", "core_calcium_share", "solid_volume", "mass"),
     *("edge_inside", "edge_middle", "edge_outside", "edge_beyond"),
     *("edge_fall_soft", "edge_fall", "edge_fall_sharp", "edge_steepness", "edge_halo"),
-    *("contact_share", "radius_variation", "fill_mean", "fill_sd"),
+    *("contact_share", "radius_variation", "curvature_mean", "curvature_sd"),
     *("lung_hu", "lung_contrast", "dense_volume", "dense_area"),
     *("dense_major", "dense_minor", "dense_least", "dense_flatness", "dense_elongation_2d"),
     *("dense_tallness", "dense_raggedness"),
-    *(f"ring_{ring}_{measure}" for ring in RINGS for measure in ("median", *BANDS)),
+    *ring_names("ring", RINGS, ("median", *BANDS)),
+    *ring_names("lung", LUNG_RINGS, LUNG_MEASURES),
+    *ring_names("around", CIRCLES, CIRCLE_MEASURES),
 )
 
 NAMES = PAPER + EXTRA

@@ -1,6 +1,6 @@
 """The smoothed surface, and the spikes and hollows on it.
 
-Curvature is measured by *fill*: the share of a Gaussian ball around a surface point that lies in
+Sharpness is measured by *fill*: the share of a Gaussian ball around a surface point that lies in
 the nodule. It is a half on a flat, more in a hollow, and w / 4 pi at a tip of solid angle w.
 """
 
@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.special import ndtri
 
 from index.nodules.features.views import Cube, Floats, along_axes, gaussian_weights, quantiles
 
 _BALL_SIGMA_MM = 1.5
 _TIP_FILL = 0.55  # of the surface's median fill, so that a small ball is not one big tip
 _BASE_FILL = 0.8
-_HOLLOW_FILL = 0.52  # over a half by the ripple that voxels leave on a flat
+_WIDE_SIGMA_MM = 2.5
+_HOLLOW_CURVATURE = -0.02  # per mm; below zero by the ripple that voxels leave on a flat
 _TOUCHING = np.ones((3, 3, 3), bool)
 
 
@@ -27,6 +29,7 @@ class Surface:
     normals_zyx: Floats  # three rows, outward
     areas: Floats  # the share of the surface that each vertex stands for
     fill: Floats
+    curvature: Floats  # mean curvature per mm, positive where convex
     voxels: NDArray[np.intp]  # flat index in the cube of each edge's inner end
 
     @classmethod
@@ -43,16 +46,25 @@ class Surface:
         points = np.array(np.unravel_index(low, shape)) - (np.array(shape)[:, None] - 1) / 2
         points[axis, vertex] += crossing
 
-        blur = [gaussian_weights(size, _BALL_SIGMA_MM / cube.step_mm) for size in shape]
-        filled = along_axes(cube.share, blur).ravel()
+        def fill_at(sigma_mm: float) -> tuple[Floats, Floats]:
+            blur = [gaussian_weights(size, sigma_mm / cube.step_mm) for size in shape]
+            blurred = along_axes(cube.share, blur).ravel()
+            return blurred, blurred[low] + crossing * (blurred[high] - blurred[low])
+
+        filled, fill = fill_at(_BALL_SIGMA_MM)
+        # A blur of sigma moves a surface of curvature H inward by H sigma². Comparing two blurs
+        # cancels the distance by which a vertex misses the true surface.
+        depth_mm = _BALL_SIGMA_MM * ndtri(fill.clip(1e-6, 0.999))
+        wide_depth_mm = _WIDE_SIGMA_MM * ndtri(fill_at(_WIDE_SIGMA_MM)[1].clip(1e-6, 0.999))
+        curvature = (depth_mm - wide_depth_mm) / (_WIDE_SIGMA_MM**2 - _BALL_SIGMA_MM**2)
+
         inner = np.where(inside[low], low, high)
         normals = filled[inner - strides[:, None]] - filled[inner + strides[:, None]]
         # The edge's own direction decides where the slope vanishes, as on a single voxel.
         normals[axis, vertex] += np.where(inside[low], 1e-3, -1e-3)
         normals /= np.sqrt((normals**2).sum(axis=0))
         areas = np.abs(normals[axis, vertex])
-        fill = filled[low] + crossing * (filled[high] - filled[low])
-        return cls(points * cube.step_mm, normals, areas / areas.sum(), fill, inner)
+        return cls(points * cube.step_mm, normals, areas / areas.sum(), fill, curvature, inner)
 
 
 def relief(cube: Cube, surface: Surface) -> dict[str, float]:
@@ -62,7 +74,7 @@ def relief(cube: Cube, surface: Surface) -> dict[str, float]:
     """
     spiculation, near_spike = _spikes(cube, surface)
     body = np.where(near_spike, 0, surface.areas)
-    lobulation = body @ (surface.fill > _HOLLOW_FILL) / max(body.sum(), 1e-9)
+    lobulation = body @ (surface.curvature < _HOLLOW_CURVATURE) / max(body.sum(), 1e-9)
     return {"spiculation": spiculation, "lobulation": float(lobulation)}
 
 

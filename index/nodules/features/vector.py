@@ -16,7 +16,7 @@ def feature_vector(nodule: Nodule) -> NDArray[np.float32]:
     features |= appearance.attenuation(slab)
     features |= appearance.edge(slab, surface)
     features |= appearance.density_shape(slab)
-    features |= rings.ring_spectra(slab)
+    features |= rings.ring_spectra(slab) | rings.nearby_lung(slab) | rings.surroundings(nodule)
     return np.array([features[name] for name in NAMES], np.float32)
 
 

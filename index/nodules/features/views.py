@@ -5,7 +5,7 @@ along z gives the same features as the whole series.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ Floats = NDArray[np.floating[Any]]
 
 HU_RANGE = (-1024, 2000)  # below is a scanner's padding, and above is metal
 SURROUND_MM = 3.5
-_MARGIN_PIXELS = (6, 32)
+_MARGIN_PIXELS = (6, 64)
 _STEP_MM = 1.0
 _MAX_STEPS = 100
 _PAD_STEPS = 2
@@ -26,7 +26,7 @@ _PAD_STEPS = 2
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """The nodule's slices at the scan's spacing, with at least `SURROUND_MM` around it in plane."""
+    """The nodule's slices at the scan's spacing, with some of their surroundings in plane."""
 
     hu: NDArray[np.float32]
     mask: NDArray[np.bool_]
@@ -34,12 +34,12 @@ class Slab:
     spacing_zyx_mm: Floats
 
     @classmethod
-    def of(cls, nodule: Nodule) -> "Slab":
+    def of(cls, nodule: Nodule, surround_mm: float = SURROUND_MM) -> "Slab":
         mask = nodule.mask.voxels_zyx
         # Rounded, because NIfTI keeps fewer digits of the spacing than DICOM does.
         spacing = np.maximum(nodule.image.spacing_zyx_mm.round(4), 1e-4)
         margin_y, margin_x = (
-            min(max(int(SURROUND_MM / mm) + 2, _MARGIN_PIXELS[0]), _MARGIN_PIXELS[1])
+            min(max(int(surround_mm / mm) + 2, _MARGIN_PIXELS[0]), _MARGIN_PIXELS[1])
             for mm in spacing[1:].tolist()
         )
         slices = _span(mask.any(axis=(1, 2)))
@@ -106,6 +106,7 @@ def along_axes(block: NDArray[Any], matrices: list[NDArray[np.float32]]) -> NDAr
     return (for_z @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
 
 
+@lru_cache(maxsize=256)
 def gaussian_weights(size: int, sigma: float) -> NDArray[np.float32]:
     """The matrix that blurs a row of `size` cells, with zeros beyond its ends."""
     cell = np.diff(ndtr((np.arange(size + 1) - 0.5) / sigma)).astype(np.float32)
