@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from pydicom import dcmread
@@ -23,6 +23,7 @@ from dicom_node.config import Config, Listen, Peer
 from dicom_node.network.client import Client
 
 SERIES = Path(__file__).parents[2] / "shared/data/ct/LIDC-IDRI-0010/ct"
+SCRATCH = "/var/tmp"  # /tmp may be in memory, where a sync costs nothing
 NODE = Peer(ae_title="DICOM_NODE", host="127.0.0.1", port=11112)
 ORTHANC = Peer(ae_title="ORTHANC", host="127.0.0.1", port=4242)
 CALLER, CALLER_PORT = "PACS", 11113
@@ -46,13 +47,17 @@ def run() -> Iterator[Result]:
         lines = subprocess.check_output(command, cwd=Path(__file__).parents[1]).splitlines()
         yield from (Result(**json.loads(line)) for line in lines)
         return
-    with tempfile.TemporaryDirectory() as scratch, servers(Path(scratch)) as node_pid:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
         study = Study(Path(scratch) / "study")
-        for tuned in (True, False):
-            for associations in (1, 4):
+        for tuned, associations in product((True, False), (1, 4)):
+            with (
+                tempfile.TemporaryDirectory(dir=scratch) as folder,
+                servers(Path(folder)) as node_pid,
+            ):
                 yield from _receipt(study, associations, tuned, node_pid)
-        yield _move(study, node_pid)
-        yield _find(study, node_pid)
+                if tuned and associations == 1:
+                    yield _move(study, node_pid)
+                    yield _find(study, node_pid)
 
 
 @contextmanager
@@ -112,7 +117,7 @@ def _finish(process: subprocess.Popen[bytes]) -> bytes:
     return output
 
 
-def _store(server: Peer, paths: list[Path], associations: int = 1, tuned: bool = True) -> None:
+def store(server: Peer, paths: list[Path], associations: int = 1, tuned: bool = True) -> None:
     options = ("-R", "-xe") if tuned else ()
     shares = [paths[first::associations] for first in range(associations)]
     for sender in [_start("storescu", server, *options, *each, tuned=tuned) for each in shares]:
@@ -123,13 +128,13 @@ def _receipt(study: Study, associations: int, tuned: bool, node_pid: int) -> Ite
     """The node reads headers after it has answered. That work is waited for, and reported too."""
     acknowledged: dict[Peer, list[float]] = {NODE: [], ORTHANC: []}
     listed: dict[Peer, list[float]] = {NODE: [], ORTHANC: []}
-    for _ in range(1 + (7 if tuned else 3)):
+    for _ in range(1 + (5 if tuned else 3)):
         paths = study.renew()
         keys = {"StudyInstanceUID": study.uid, "NumberOfStudyRelatedInstances": ""}
         for server in (NODE, ORTHANC):
             os.sync()
             start = time.perf_counter()
-            _store(server, paths, associations, tuned)
+            store(server, paths, associations, tuned)
             acknowledged[server].append(time.perf_counter() - start)
             _until(lambda: _held(server, keys) == len(paths))  # noqa: B023
             listed[server].append(time.perf_counter() - start)
@@ -176,7 +181,7 @@ def _find(study: Study, node_pid: int) -> Result:
     for _ in range(10):
         paths = study.renew(slices=1, patient_id="TEN")
         for server in (NODE, ORTHANC):
-            _store(server, paths)
+            store(server, paths)
     _until(lambda: len(find(NODE)) == 10)
     work, peers = "Association, C-FIND of 10 rows, release", {"Orthanc": lambda: find(ORTHANC)}
     result = race(work, lambda: find(NODE), peers, list.__eq__, 0.5, rounds=301)

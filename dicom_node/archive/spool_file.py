@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,8 +36,8 @@ class Seal:
     crc32: int
 
     def encode(self) -> bytes:
-        sender, instance_uid, *numbers = astuple(self)
-        return _SEAL.pack(_MAGIC, sender.encode(), instance_uid.encode(), *numbers)
+        names = self.sender.encode(), self.instance_uid.encode()
+        return _SEAL.pack(_MAGIC, *names, self.received_ns, self.size, self.crc32)
 
 
 def read_seal(path: Path) -> Seal | None:
