@@ -48,8 +48,7 @@ def nodule_at(mark: Mark, scan: Scan, lungs: Lungs | None, settings: config.Anal
         # A circle may be drawn generously, but a long ruler just happens to cross something.
         if mark.extent_mm > 3 * nodule.diameter_mm + 25:
             raise NotANoduleError("it is far larger than what lies at its centre")
-    if not stands_out(nodule):
-        raise NotANoduleError("it holds only air or clear lung")
+    _require_contrast(nodule)
     return nodule
 
 
@@ -60,6 +59,7 @@ def _pointed_at(mark: Mark, scan: Scan, lungs: Lungs, settings: config.Analysis)
     seeds = [seed for seed in seeds if _is_near_lung(seed, lungs)]
     if not seeds:
         raise NotANoduleError("it lies outside the lungs")
+    nodules = []
     for seed in seeds:
         try:
             nodule = segment_in(scan, seed, settings)
@@ -70,8 +70,18 @@ def _pointed_at(mark: Mark, scan: Scan, lungs: Lungs, settings: config.Analysis)
         # The segmenter always outlines something, if need be a vessel some way off.
         miss_mm = np.linalg.norm(voxels_mm(nodule.mask) - seed, axis=1).min()
         if miss_mm <= MAX_MISS_MM + scan.stack.step_mm / 2:
-            return nodule
-    raise NotANoduleError("nothing but air or clear lung is near it")
+            nodules.append(nodule)
+    if not nodules:
+        raise NotANoduleError("nothing but air or clear lung is near it")
+    return min(nodules, key=lambda nodule: _off_line(mark, nodule))
+
+
+def _off_line(mark: Mark, nodule: Nodule) -> float:
+    """By how many of its diameters an arrow misses the nodule's centre."""
+    offset_mm = np.subtract(nodule.centre_mm, mark.centre_mm)
+    return float(
+        np.linalg.norm(np.cross(offset_mm, mark.heading or (0, 0, 0))) / nodule.diameter_mm
+    )
 
 
 def _is_near_lung(point_mm: Point, lungs: Lungs) -> bool:
@@ -87,16 +97,17 @@ def _require_lung(mask: Volume, lungs: Lungs) -> None:
         raise NotANoduleError(TOO_LARGE)
 
 
-def stands_out(nodule: Nodule) -> bool:
-    """Whether the mask holds solid tissue, or something denser than the lung around it."""
+def _require_contrast(nodule: Nodule) -> None:
+    """The mask must hold solid tissue, or something denser than the lung around it."""
     hu, mask = nodule.image.voxels_zyx, nodule.mask.voxels_zyx
     median, upper_quartile = np.quantile(hu[mask], [0.5, 0.75])
     if upper_quartile > SOLID_HU:  # as the wall of a cavity is
-        return True
+        return
     reach = np.ceil(SHELL_MM / nodule.mask.spacing_zyx_mm).astype(int)
     shell = hu[ndimage.maximum_filter(mask, size=2 * reach + 1) & ~mask]
     lung = shell[shell < AERATED_HU]
-    return bool(len(lung) and median - np.median(lung) >= MIN_CONTRAST_HU)
+    if len(lung) and median - np.median(lung) < MIN_CONTRAST_HU:
+        raise NotANoduleError("it holds only air or clear lung")
 
 
 def merged(marked: Sequence[Marked], scan: Scan) -> list[Found]:
