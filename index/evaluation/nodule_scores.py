@@ -1,6 +1,6 @@
 """The paper's tables and plots, from the matches that each method gave."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -32,6 +32,7 @@ def score_trials(trials: Trials) -> dict[str, Any]:
         "default_method": DEFAULT,
         "methods": {name: _method_scores(trials, name, hits[name]) for name in hits},
         "paired_tests": [_paired_test(hits, *pair) for pair in combinations(_COMPARED, 2)],
+        "rating_gap_among_unseen": _rating_gap(trials, trials.among_unseen.items()),
         "kept_of_7_after_moving_the_click": float(kept.mean()) if len(kept) else None,
     }
 
@@ -82,6 +83,8 @@ def _summary(scores: dict[str, Any]) -> Table:
         "which search the same two classes in the other folds. The rating gap is over all nodules. "
         "A query starts from its seed where it has one; a searched case, from its mask."
     )
+    if (gap := scores["rating_gap_among_unseen"]) is not None:
+        note += f" Among cases that it was not fitted on, {DEFAULT}'s rating gap is {gap:.3f}."
     if (kept := scores["kept_of_7_after_moving_the_click"]) is not None:
         note += f" Moving the click within the core keeps {kept:.1f} of {DEFAULT}'s {TOP} matches."
     rows = [
@@ -99,17 +102,22 @@ def _summary(scores: dict[str, Any]) -> Table:
 
 def _method_scores(trials: Trials, name: str, hits: metrics.Hits) -> dict[str, Any]:
     precisions = [metrics.precision_at(hits, k) for k in _LENGTHS]
-    ratings = trials.lessons.ratings
-    gaps = np.abs(ratings[trials.among_all[name]] - ratings[:, None])
     return {
         "precision_at_7": float(precisions[TOP - 1].mean()),
         "no_hit_at_7": metrics.no_hit_share(hits, TOP),
-        "rating_gap": None if np.isnan(gaps).all() else float(np.nanmean(gaps)),
+        "rating_gap": _rating_gap(trials, enumerate(trials.among_all[name])),
         "precision": [float(each.mean()) for each in precisions],
         "precision_sd": [float(each.std(ddof=1)) for each in precisions],
         "no_hit": [metrics.no_hit_share(hits, k) for k in _LENGTHS],
         "ccpd": metrics.ccpd(hits, TOP).tolist(),
     }
+
+
+def _rating_gap(trials: Trials, matches: Iterable[tuple[int, Any]]) -> float | None:
+    """Over the pairs of a query and a match that both have the eight ratings."""
+    ratings = trials.lessons.ratings
+    gaps = np.concatenate([np.abs(ratings[rows] - ratings[query]) for query, rows in matches])
+    return None if np.isnan(gaps).all() else float(np.nanmean(gaps))
 
 
 def _paired_test(hits: dict[str, metrics.Hits], method: str, against: str) -> dict[str, Any]:

@@ -16,7 +16,14 @@ from index.kinds import Examples
 from index.learning.scaling import Matrix
 from index.nodules.features.names import DESCRIPTOR, NAMES
 from index.nodules.methods import DISTANCES, METHODS
-from index.nodules.ranking.lessons import CLASSES, INDETERMINATE, MALIGNANT, TOP, Lessons
+from index.nodules.ranking.lessons import (
+    CLASSES,
+    INDETERMINATE,
+    MALIGNANT,
+    TOP,
+    Lessons,
+    patient_of,
+)
 from index.nodules.ranking.model import NoduleModel
 from index.search.library import Hit, Library, Space
 from index.search.memory import MemoryLibrary
@@ -40,6 +47,7 @@ class Trials:
     lessons: Lessons
     among_decided: dict[str, NDArray[np.intp]]  # by method; only queries of the two classes count
     among_all: dict[str, NDArray[np.intp]]
+    among_unseen: dict[int, list[int]]  # by query: the default's matches in its own fold
     kept_after_move: NDArray[np.float64]  # of the default's 7; NaN for a row without a seed
 
 
@@ -61,11 +69,13 @@ def run_trials(cases: Sequence[Case], measured: Sequence[Measured]) -> Trials | 
             return None
 
     names, decided = [DEFAULT, VOLUME, *_PAPER], whole.classes <= MALIGNANT
+    patients = np.array([patient_of(case.patient_id, case.id) for case in cases])
     trials = Trials(
         class_names,
         whole,
         {name: np.zeros((len(cases), LONGEST), np.intp) for name in names},
         {name: np.zeros((len(cases), TOP), np.intp) for name in names},
+        {},
         np.full(len(cases), np.nan),
     )
     for fold in np.unique(folds):
@@ -80,6 +90,8 @@ def run_trials(cases: Sequence[Case], measured: Sequence[Measured]) -> Trials | 
                 if decided[row]:
                     hits = search(queries[row], two_classes, LONGEST)
                     trials.among_decided[name][row] = _rows(hits)
+            unseen = everyone.only(~known & (patients != patients[row]))
+            trials.among_unseen[row] = _rows(searches[DEFAULT](queries[row], unseen, TOP))
             if (moved := measured[row].from_moved_seed) is not None:
                 after = [] if np.isnan(moved[0]) else _rows(searches[DEFAULT](moved, everyone, TOP))
                 trials.kept_after_move[row] = np.isin(trials.among_all[DEFAULT][row], after).sum()

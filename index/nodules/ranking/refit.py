@@ -3,10 +3,10 @@
 from math import sqrt
 
 import numpy as np
+from msgspec.structs import replace
 
 from index.evaluation.metrics import auc
 from index.kinds import Examples, Training
-from index.learning.scaling import Matrix
 from index.nodules.features.names import DESCRIPTOR
 from index.nodules.ranking.lessons import MALIGNANT, MIN_PER_CLASS, Lessons
 from index.nodules.ranking.lookalike import LookalikeRanker
@@ -26,7 +26,7 @@ def refit(examples: Examples, current: NoduleModel) -> Training:
     They are judged on the site's cases and on the reference library as shipped, so that wrong
     labels cannot pass by replacing the cases that would have shown them up.
     """
-    if not examples.cases or not (lessons := Lessons.of(examples, _twins(examples))).are_enough:
+    if not examples.cases or not (lessons := _lessons(examples)).are_enough:
         return Training(
             None, f"too few labels: it takes {MIN_PER_CLASS} benign and {MIN_PER_CLASS} malignant"
         )
@@ -51,20 +51,19 @@ def refit(examples: Examples, current: NoduleModel) -> Training:
     return Training(NoduleModel(candidate, fit_paper(lessons)), scores)
 
 
-def _twins(examples: Examples) -> Matrix:
-    """For a reference nodule, imported again or not, the shipped outline less like its own."""
+def _lessons(examples: Examples) -> Lessons:
+    """A reference nodule, imported again or not, keeps its ratings and has a second outline."""
     library = read_library()
     row_of = {(case.id, case.patient_id): row for row, case in enumerate(library.cases)}
-    features = examples.descriptors[DESCRIPTOR]
+    cases, features = list(examples.cases), examples.descriptors[DESCRIPTOR]
     twins = np.full(features.shape, np.nan, np.float32)
     for at, case in enumerate(examples.cases):
         if (row := row_of.get((case.id, case.patient_id))) is not None:
-            outlines = library.from_mask[row], library.from_seed[row]
-            gaps = np.abs(outlines - features[at]) / (
-                np.abs(outlines) + np.abs(features[at]) + 1e-6
-            )
-            twins[at] = outlines[gaps.sum(axis=1).argmax()]
-    return twins
+            cases[at] = replace(case, ratings=library.cases[row].ratings | case.ratings)
+            shipped = np.array([library.from_mask[row], library.from_seed[row]])
+            gaps = np.abs(shipped - features[at]) / (np.abs(shipped) + np.abs(features[at]) + 1e-6)
+            twins[at] = shipped[gaps.sum(axis=1).argmax()]  # the one less like its own
+    return Lessons.of(Examples(cases, examples.descriptors), twins)
 
 
 def _auc(ranker: LookalikeRanker, parts: list[Lessons]) -> float:

@@ -76,9 +76,6 @@ def test_shuffled_site_labels_give_no_model(before_the_site):
 def test_importing_the_reference_again_passes_only_with_sound_labels(shuffled):
     everything = IS_SITE | True
     cases = with_site(shuffled, everything, prefix="")
-    cases = [
-        replace(new, ratings=old.ratings) for new, old in zip(cases, REFERENCE.cases, strict=True)
-    ]
     training = KIND.train(examples(cases, everything), KIND.load(None))
     assert (training.model is None) == shuffled, training.summary
 

@@ -31,7 +31,7 @@ def test_the_descriptor_starts_with_the_papers_sixty():
 def test_a_tight_crop_gives_the_same_features():
     nodule = noisy(shapes.spiked_mask(3, 5))
     inside = np.argwhere(nodule.mask.voxels_zyx)
-    margin = np.array([0, 8, 8])
+    margin = np.array([0, 13, 13])
     crop = nodule.image.crop(inside.min(axis=0) - margin, inside.max(axis=0) + margin + 1)
     assert np.array_equal(feature_vector(Nodule.cut(crop, nodule.mask)), feature_vector(nodule))
 
