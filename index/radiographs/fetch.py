@@ -25,7 +25,7 @@ def fetch_model(model_dir: Path, source: Path | None = None) -> None:
     from index.radiographs.graph import build_graph
 
     try:
-        weights = _verified(_find(source) if source else _download())
+        weights = _verified(_find(source) if source else download_weights())
         graph = build_graph(load_file(weights)).SerializeToString()
         with locked(make_folder(model_dir) / ".lock"):
             write_whole(network_path(model_dir), graph)
@@ -33,7 +33,7 @@ def fetch_model(model_dir: Path, source: Path | None = None) -> None:
         raise InputError(f"cannot prepare the model: {error.strerror}: {error.filename}") from None
 
 
-def _download() -> Path:
+def download_weights() -> Path:
     from huggingface_hub import hf_hub_download
 
     try:

@@ -14,7 +14,7 @@ Weights = Mapping[str, NDArray[np.float32]]
 Value = str | NDArray[Any]
 
 WIDTH, HEADS, PATCH_PX, LAYERS = 384, 6, 14, 12
-_TEXTURE_LAYER = 8
+_POOLED_DEPTHS = (7, 11)
 _RGB_MEAN = np.array([0.485, 0.456, 0.406])
 _RGB_SPREAD = np.array([0.229, 0.224, 0.225])
 # Without VNNI, x86 adds pairs of 8-bit products in 16 bits. Weights of 7 bits cannot overflow that.
@@ -22,24 +22,30 @@ _LARGEST_WEIGHT = 63
 
 
 def build_graph(weights: Weights, side_px: int = SIDE_PX, *, quantised: bool = True) -> ModelProto:
-    """From `picture`, a grey square of values between 0 and 1, to `descriptor`: the class token of
-    the last layer, then the mean token of the ninth, which holds more of the texture."""
+    """From `picture`, a grey square of values between 0 and 1, to `descriptor`: the last class
+    token, then the patches' mean at two depths, in which empty film counts for nothing."""
     graph = _Graph(weights)
-    tokens = graph.tokens("picture", side_px // PATCH_PX)
+    grid = side_px // PATCH_PX
+    patches = graph.patches("picture", grid)
+    tokens, detail = graph.tokens(patches, grid), graph.detail(patches)
+    means = []
     for number in range(LAYERS):
         layer = f"encoder.layer.{number}"
+        if number in _POOLED_DEPTHS:
+            plain = graph.add("LayerNormalization", tokens, np.ones(WIDTH))
+            means.append(graph.add("MatMul", detail, plain))
         # Rounding in the first layer alone does twice the harm of that in all the others.
         graph.quantised = quantised and number > 0
         tokens = graph.attention(tokens, layer)
         if number == LAYERS - 1:
             tokens = graph.add("Gather", tokens, np.array([0]))
         tokens = graph.perceptron(tokens, layer)
-        if number == _TEXTURE_LAYER:
-            texture = graph.add("ReduceMean", graph.norm(tokens, "layernorm"), np.array([0]))
-    both = [graph.norm(tokens, "layernorm"), texture]
-    graph.nodes.append(helper.make_node("Concat", both, ["descriptor"], axis=0))
+    vectors = [graph.norm(tokens, "layernorm"), *means]
+    graph.nodes.append(helper.make_node("Concat", vectors, ["descriptor"], axis=0))
     picture = helper.make_tensor_value_info("picture", TensorProto.FLOAT, [side_px, side_px])
-    descriptor = helper.make_tensor_value_info("descriptor", TensorProto.FLOAT, [2, WIDTH])
+    descriptor = helper.make_tensor_value_info(
+        "descriptor", TensorProto.FLOAT, [len(vectors), WIDTH]
+    )
     proto = helper.make_graph(graph.nodes, "dinov2", [picture], [descriptor], graph.constants)
     opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(proto, opset_imports=opsets, ir_version=9)
@@ -66,15 +72,24 @@ class _Graph:
     def _pair(self, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
-    def tokens(self, picture: str, grid: int) -> str:
+    def patches(self, picture: str, grid: int) -> str:
+        patches = self.add("Reshape", picture, np.array([grid, PATCH_PX, grid, PATCH_PX]))
+        patches = self.add("Transpose", patches, perm=[0, 2, 1, 3])
+        return self.add("Reshape", patches, np.array([grid * grid, -1]))
+
+    def detail(self, patches: str) -> str:
+        """A row with a weight for each token: its patch's contrast, and 0 for the class token."""
+        across = np.array([1])
+        centred = self.add("Sub", patches, self.add("ReduceMean", patches, across))
+        contrast = self.add("Add", self.add("ReduceL2", centred, across), np.array(1e-3))
+        return self.add("Concat", np.zeros((1, 1)), self.add("Transpose", contrast), axis=1)
+
+    def tokens(self, patches: str, grid: int) -> str:
         """The class token and one for each patch. The colour normalisation is folded in."""
         kernels, bias = self._pair("embeddings.patch_embeddings.projection")
         kernels = kernels.reshape(WIDTH, 3, -1) / _RGB_SPREAD[:, None]
         bias = bias - kernels.sum(axis=2) @ _RGB_MEAN
         first, places = np.split(self.weights["embeddings.position_embeddings"][0], [1])
-        patches = self.add("Reshape", picture, np.array([grid, PATCH_PX, grid, PATCH_PX]))
-        patches = self.add("Transpose", patches, perm=[0, 2, 1, 3])
-        patches = self.add("Reshape", patches, np.array([grid * grid, -1]))
         tokens = self.add("MatMul", patches, kernels.sum(axis=1).T)
         tokens = self.add("Add", tokens, _regridded(places, grid) + bias)
         return self.add("Concat", self.weights["embeddings.cls_token"][0] + first, tokens, axis=0)

@@ -18,7 +18,7 @@ from index.radiographs.picture import from_piece
 from index.radiographs.subject import subject
 
 VERSION = 1  # rises with any change to what a piece's descriptors are
-NETWORK_WEIGHT = 5  # makes the network's half of the learned descriptor vary as much as the edges
+NETWORK_WEIGHT = 5  # in the learned descriptor, makes the network vary about as much as the edges
 
 
 class RadiographKind:

@@ -21,7 +21,7 @@ from index.search.library import Hit, Library, Space
 
 UNTRAINED = "untrained"
 SHORTLIST = 64  # the fewest barcodes whose cases are compared exactly
-DOUBT_WEIGHT = 0.5  # the stretch of a distance for each unit of margin that its class trails by
+DOUBT_WEIGHT = 1.0  # the stretch of a distance for each unit of margin that its class trails by
 TWIN_SHARE = 0.05  # barcodes that differ in fewer of their bits show one picture
 
 

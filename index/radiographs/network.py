@@ -15,7 +15,7 @@ SIDE_PX = 168  # 145 tokens, where the usual 224 px makes 257
 
 
 def embed(picture: NDArray[np.float32], model_dir: Path) -> NDArray[np.float32]:
-    """Two vectors of length 1, end to end, from a picture of values between 0 and 1."""
+    """Three vectors of length 1, end to end, from a picture of values between 0 and 1."""
     (vectors,) = _session(network_path(model_dir)).run(None, {"picture": resized(picture, SIDE_PX)})
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).ravel()
 

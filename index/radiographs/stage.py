@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from index.learning.svm import Duels, Svm
 
-GAMMA = 0.5  # on values scaled to a mean squared length of 1
+GAMMA = 0.3  # on values scaled to a mean squared length of 1
 
 # Groups of a search. The classes follow, in the stage's order.
 UNLABELLED, UNKNOWN_LABEL, FIRST_CLASS = range(3)

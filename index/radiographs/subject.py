@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Picture = NDArray[np.uint8]
 Values = NDArray[np.float32]
+Span = tuple[int, int]
 
 MAX_ASPECT = 1.6  # a narrower subject is padded, so that resizing it to a square distorts less
 
@@ -18,6 +19,7 @@ _BEND_LEVELS = (3, 10)  # a second difference of the first is noise, and of the 
 _BUSY_BENDS = (2, 5)  # a line with the first count of bends is blank, and with the second busy
 _STRAIGHT_SHARE = (0.5, 0.8)  # the same bend along this much of the picture is a border's edge
 _CORE_SHARE = 0.2  # at most this share of the detail is cut from one side
+_SHADOW_LEVELS = (20, 40)  # a rise in brightness away from the anatomy
 _INSET_PX = 4
 _STROKE_PX = 7
 _STROKE_LEVELS = (90, 130)
@@ -26,9 +28,11 @@ _LEAST_PX = 32
 
 def subject(picture: Picture) -> Values:
     """Values between 0 and 1. The first trim shows where the margin is, and so the markers."""
-    field = _levelled(_trimmed(_without_markers(_trimmed(picture))))
-    extra = [max(0, int(max(field.shape) / MAX_ASPECT) - side) for side in field.shape]
-    return np.pad(field, [(count // 2, count - count // 2) for count in extra])
+    field, _ = _trimmed(picture)
+    field, padding = _trimmed(_without_markers(field))
+    levelled = _levelled(field)
+    sample = np.sort(levelled[::8, ::8], axis=None)
+    return np.pad(levelled, padding, constant_values=sample[len(sample) // 5])  # as dark as film
 
 
 def _ramp(values: NDArray[Any], start: float, stop: float) -> Values:
@@ -37,11 +41,37 @@ def _ramp(values: NDArray[Any], start: float, stop: float) -> Values:
     return ramp.clip(0, 1, out=ramp)
 
 
-def _trimmed(picture: Picture) -> Picture:
-    """Peel off blank rows and columns. Along one of them, a collimator's shadow, padding and empty
-    film are all smooth, whatever their brightness, while anatomy bends."""
+def _trimmed(picture: Picture) -> tuple[Picture, list[Span]]:
+    """The detailed part, widened if it is narrow, and the padding that it then still needs."""
+    (top, bottom), (left, right) = rows, columns = _detailed_part(picture)
+    least = int(max(bottom - top, right - left) / MAX_ASPECT)
+    rows, row_padding = _widened(picture[:, left:right], rows, least)
+    columns, column_padding = _widened(picture[top:bottom].T, columns, least)
+    return picture[slice(*rows), slice(*columns)], [row_padding, column_padding]
+
+
+def _widened(lines: Picture, span: Span, least: int) -> tuple[Span, Span]:
+    """Take in more lines on each side, up to any that are much brighter: a collimator's shadow.
+
+    The edge of a straight limb has no detail along it, and this wins it back.
+    """
+    start, stop = span
+    if (wanted := (least - (stop - start)) // 2) <= 0:
+        return span, (0, 0)
+    sample = np.sort(lines[:, ::4].astype(np.float32))
+    brightness = sample[:, sample.shape[1] // 2]  # the median, which a marker cannot raise
+    gained = []
+    for outwards in (brightness[start::-1], brightness[stop - 1 :]):
+        rise = (outwards - np.minimum.accumulate(outwards))[1 : wanted + 1]
+        gained.append(round(np.minimum.accumulate(1 - _ramp(rise, *_SHADOW_LEVELS)).sum()))
+    return (start - gained[0], stop + gained[1]), (wanted - gained[0], wanted - gained[1])
+
+
+def _detailed_part(picture: Picture) -> tuple[Span, Span]:
+    """What is left after peeling off blank rows and columns. Along one of those, a collimator's
+    shadow, padding and empty film are all smooth, whatever their brightness, while anatomy bends."""
     if min(picture.shape) < _LEAST_PX:
-        return picture
+        return (0, picture.shape[0]), (0, picture.shape[1])
     half = _smooth_half(picture)
     down_columns, along_rows = _bends(half), _bends(np.ascontiguousarray(half.T))
     rows, columns = (0.0, float(half.shape[0])), (0.0, float(half.shape[1]))
@@ -49,7 +79,7 @@ def _trimmed(picture: Picture) -> Picture:
         rows = _busy_span(along_rows, columns)
         columns = _busy_span(down_columns, rows)
     top, bottom, left, right = (round(2 * edge) for edge in (*rows, *columns))
-    return picture[top:bottom, left:right]
+    return (top, bottom), (left, right)
 
 
 def _smooth_half(picture: Picture) -> Values:
@@ -80,10 +110,11 @@ def _bends(values: Values) -> Values:
 
 def _busy_span(bends: Values, within: tuple[float, float]) -> tuple[float, float]:
     """The columns from the core of the detail out to the first blank one on each side. Only the
-    rows `within` count."""
+    rows `within` count, less a border's blur at each end if they are many."""
     row = np.arange(len(bends))
     depth = np.minimum(row - within[0], within[1] - row - 1)
-    counts = _ramp(depth, _INSET_PX - 1, _INSET_PX + 1) @ bends
+    inset = min(_INSET_PX, (within[1] - within[0]) / 4 - _INSET_PX)
+    counts = _ramp(depth, inset - 1, inset + 1) @ bends
     total = np.cumsum(counts)
     first, last = np.searchsorted(total, [_CORE_SHARE * total[-1], (1 - _CORE_SHARE) * total[-1]])
     if last - first < _INSET_PX:

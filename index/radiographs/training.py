@@ -19,7 +19,7 @@ from index.radiographs.stage import GAMMA, Stage
 MAX_EXAMPLES = 6000  # the kernel matrix, and so the memory, grows with the square of this
 MAX_CLASSES = 200
 MIN_PER_CLASS = 4
-COST = 10.0
+COST = 5.0
 FOLDS = 5
 TOLERANCE = 1.0  # standard errors by which a model may trail and still count as no worse
 
