@@ -83,7 +83,7 @@ def _shrink_without_padding(
         real = (stored < ends.min()) | (stored > ends.max())
         share = shrink(real, extent)
         if (share > 0.5).mean() >= _LEAST_SHOWN:
-            return shrink(stored * real, extent) / np.maximum(share, 1e-6), share > 0.5
+            return shrink(stored * real, extent) / share.clip(1e-6), share > 0.5
     small = shrink(stored, extent)
     return small, np.ones(small.shape, bool)
 

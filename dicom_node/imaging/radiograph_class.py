@@ -1,4 +1,4 @@
-"""A radiograph's class, such as `hand_frontal`, from the untidy body part and view in its header."""
+"""A radiograph's class, such as `hand_frontal`, from its header's untidy body part and view."""
 
 import re
 import unicodedata
@@ -43,7 +43,7 @@ _BODY_PARTS = {
 }
 _VIEWS = {
     "oblique": r"(\w+ )?OBL(IQ\w*)?|[LR][AP]O|[LR]?(MLO|LMO)|SCHRAE?G",
-    "lateral": r"LAT(ERAL\w*)?|LL|RL|LR|ML|LM|MEDIO ?LATERAL|LATERO MEDIAL|SEITLICH|PROFILE?|PERFIL",
+    "lateral": r"LAT(ERAL\w*)?|LL|RL|LR|ML|LM|MEDIOLATERAL|LATERO ?MEDIAL|SEITLICH|PROFILE?|PERFIL",
     "axial": r"AX(IAL|ILLARY)?|SKYLINE|SUNRISE|TANGENTIAL|X?CC[LM]?|CRANIO ?CAUDAL|CAUDO ?CRANIAL",
     "frontal": r"AP|PA|A P|P A|DP|[LR]LD|FRONT(AL)?|(ANTER|POSTER)I?OR? ?(POSTERIOR|ANTERIOR)"
     r"|DORSO ?(PLANTAR|PALMAR)",
@@ -89,7 +89,8 @@ def is_frontal(header: Dataset) -> bool:
 
 def _body_part(header: Dataset) -> str | None:
     stated = [*_coded(header, "AnatomicRegionSequence"), _words(text(header, "BodyPartExamined"))]
-    if part := _first(_BODY_PARTS, stated):
+    sideless = re.sub(r"^(LEFT|RIGHT|[LR]T?)\B|\B(LEFT|RIGHT|JOINT)$", "", stated[-1])  # LHAND
+    if part := _first(_BODY_PARTS, [*stated, sideless]):
         return part
     # A term that the table lacks still makes a class, since a site uses it consistently.
     own_term = "-".join(_FILLERS.sub("", stated[-1]).lower().split())
@@ -106,10 +107,12 @@ def _view(header: Dataset) -> str | None:
 
 def _coded(header: Dataset, keyword: str) -> list[str]:
     concept = item(header, keyword)
-    return [
-        _CODES.get(text(concept, "CodeValue"), "").upper(),
-        _words(text(concept, "CodeMeaning")),
-    ]
+    code = text(concept, "CodeValue")
+    if "-" in code:  # SNOMED RT, which most modalities still write
+        from pydicom.sr.coding import snomed_mapping  # slow to import
+
+        code = snomed_mapping["SRT"].get(code, "")
+    return [_CODES.get(code, "").upper(), _words(text(concept, "CodeMeaning"))]
 
 
 def _first(patterns: Mapping[str, str], phrases: list[str]) -> str | None:

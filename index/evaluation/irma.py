@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +83,7 @@ def evaluate_irma(folder: Path, kind: RadiographKind, *, map_rows: MapRows = map
 
     described = describe_rows(rows, kind, read_picture, map_rows)
     is_test = np.array([row.id.startswith("test/") for row in described.rows])
-    if is_test.all() or not any(described.rows[at].label for at in np.flatnonzero(is_test)):
+    if is_test.all() or not any(row.label for row in compress(described.rows, is_test)):
         raise InputError("the IRMA folder lacks its training images or its test images")
     trials = run_trials(described, kind, [is_test])
     code_at = [codes[row.id] for row in described.rows]

@@ -15,6 +15,8 @@ Value = str | NDArray[Any]
 
 WIDTH, HEADS, PATCH_PX, LAYERS = 384, 6, 14, 12
 _POOLED_DEPTHS = (7, 11)
+# On perfectly flat film the network makes much of the faintest smudge. A fixed grain hides those.
+_GRAIN = 0.025
 _RGB_MEAN = np.array([0.485, 0.456, 0.406])
 _RGB_SPREAD = np.array([0.229, 0.224, 0.225])
 # Without VNNI, x86 adds pairs of 8-bit products in 16 bits. Weights of 7 bits cannot overflow that.
@@ -90,8 +92,10 @@ class _Graph:
         kernels = kernels.reshape(WIDTH, 3, -1) / _RGB_SPREAD[:, None]
         bias = bias - kernels.sum(axis=2) @ _RGB_MEAN
         first, places = np.split(self.weights["embeddings.position_embeddings"][0], [1])
-        tokens = self.add("MatMul", patches, kernels.sum(axis=1).T)
-        tokens = self.add("Add", tokens, _regridded(places, grid) + bias)
+        grey_kernels = kernels.sum(axis=1).T
+        grain = np.random.RandomState(0).normal(0, _GRAIN, (grid * grid, PATCH_PX**2))
+        constant = _regridded(places, grid) + bias + grain @ grey_kernels
+        tokens = self.add("Add", self.add("MatMul", patches, grey_kernels), constant)
         return self.add("Concat", self.weights["embeddings.cls_token"][0] + first, tokens, axis=0)
 
     def attention(self, tokens: str, layer: str) -> str:
@@ -138,9 +142,9 @@ class _Graph:
 def _regridded(places: NDArray[np.float32], grid: int) -> NDArray[np.float32]:
     """Position embeddings for a grid of another size than the one that they were trained on."""
     side = round(len(places) ** 0.5)
-    planes = (
-        Image.fromarray(np.ascontiguousarray(plane.reshape(side, side))) for plane in places.T
-    )
-    return np.stack(
-        [np.ravel(plane.resize((grid, grid), Image.Resampling.BICUBIC)) for plane in planes], axis=1
-    )
+    planes = np.ascontiguousarray(places.T).reshape(WIDTH, side, side)
+    images = (Image.fromarray(plane) for plane in planes)
+    regridded = [
+        np.asarray(image.resize((grid, grid), Image.Resampling.BICUBIC)) for image in images
+    ]
+    return np.reshape(regridded, (WIDTH, -1)).T

@@ -7,7 +7,7 @@ NO_DOWNLOAD = "edges"
 LEARNED = "learned"
 METHODS = (LEARNED, NO_DOWNLOAD, PAPER)  # best first
 
-NETWORK = "dinov2-small-2"  # the number rises with any change to the graph or to its input
+NETWORK = "dinov2-small-3"  # the number rises with any change to the graph or to its input
 
 
 def network_path(model_dir: Path) -> Path:

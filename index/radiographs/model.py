@@ -20,8 +20,8 @@ from index.radiographs.stage import FIRST_CLASS, UNLABELLED, Stage
 from index.search.library import Hit, Library, Space
 
 UNTRAINED = "untrained"
-SHORTLIST = 64  # the fewest barcodes whose cases are compared exactly
-DOUBT_WEIGHT = 1.0  # the stretch of a distance for each unit of margin that its class trails by
+SHORTLIST = 128  # the fewest barcodes whose cases are compared exactly
+DOUBT_WEIGHT = 1.0  # of the squared margin by which a class trails, so that near ties hardly count
 TWIN_SHARE = 0.05  # barcodes that differ in fewer of their bits show one picture
 
 
@@ -142,7 +142,7 @@ def _search_and_rerank(
         margins = stage.svm.margins(stage.scaled(query))[0]
         np.fill_diagonal(margins, np.inf)
         worst = margins.min(axis=1)
-        stretch = np.append(stretch, 1 + DOUBT_WEIGHT * (worst.max() - worst))
+        stretch = np.append(stretch, 1 + DOUBT_WEIGHT * (worst.max() - worst) ** 2)
     shortlist = library.nearest(space, "hamming", barcode, _length(k), scale=stretch)
     if not (rows := [hit.row for hit in shortlist]):
         return []

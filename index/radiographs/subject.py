@@ -1,17 +1,18 @@
 """The anatomy alone: without borders, markers and empty film, and at one exposure.
 
 Each decision is a ramp and not a threshold, so a little noise changes the result only a little.
-Lengths are pixels of a piece, or of a piece halved.
+Lengths are in pixels of a piece, and levels are its greys.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 Picture = NDArray[np.uint8]
 Values = NDArray[np.float32]
-Span = tuple[int, int]
 
 MAX_ASPECT = 1.6  # a narrower subject is padded, so that resizing it to a square distorts less
 
@@ -20,19 +21,48 @@ _BUSY_BENDS = (2, 5)  # a line with the first count of bends is blank, and with 
 _STRAIGHT_SHARE = (0.5, 0.8)  # the same bend along this much of the picture is a border's edge
 _CORE_SHARE = 0.2  # at most this share of the detail is cut from one side
 _SHADOW_LEVELS = (20, 40)  # a rise in brightness away from the anatomy
-_INSET_PX = 4
+_PENUMBRA_PX = 4
+_FADE_PX = 10
+_INSET_PX = 8
 _STROKE_PX = 7
 _STROKE_LEVELS = (90, 130)
 _LEAST_PX = 32
 
 
+class _Extent(NamedTuple):
+    """Along one axis, in fractions of a pixel."""
+
+    start: float
+    centre: float  # of the detail
+    stop: float
+
+
 def subject(picture: Picture) -> Values:
-    """Values between 0 and 1. The first trim shows where the margin is, and so the markers."""
-    field, _ = _trimmed(picture)
-    field, padding = _trimmed(_without_markers(field))
-    levelled = _levelled(field)
-    sample = np.sort(levelled[::8, ::8], axis=None)
-    return np.pad(levelled, padding, constant_values=sample[len(sample) // 5])  # as dark as film
+    """Values between 0 and 1. The first framing shows where the margin is, and so the markers."""
+    field = _without_markers(picture[_framed(picture)[0]])
+    part, frame = _framed(field)
+    return _in_frame(_levelled(field[part]), frame - [[part[0].start], [part[1].start]])
+
+
+def _in_frame(values: Values, frame: NDArray[np.float64]) -> Values:
+    """What the frame shows, to a fraction of a pixel. Beyond the values that is empty film."""
+    beyond = np.column_stack([-frame[:, 0], frame[:, 1] - values.shape])
+    padding = np.ceil(beyond).clip(0).astype(int)
+    greys = np.sort(values[::8, ::8], axis=None)
+    film = greys[len(greys) // 5]
+    faded = (values - film) * np.outer(*map(_fade, values.shape, beyond))
+    image = Image.fromarray(np.pad(faded, padding) + film)
+    (top, bottom), (left, right) = frame + padding[:, :1]
+    size = round(right - left), round(bottom - top)
+    shown = image.resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
+    return np.asarray(shown).clip(0, 1)
+
+
+def _fade(length: int, beyond: NDArray[np.float64]) -> Values:
+    """Weights that fall to 0 at each end that the frame passes, so that the cut leaves no edge."""
+    from_end = _ramp(np.arange(length), 0, _FADE_PX)
+    before, after = _ramp(beyond, 0, _FADE_PX)
+    return (1 - before * (1 - from_end)) * (1 - after * (1 - from_end[::-1]))
 
 
 def _ramp(values: NDArray[Any], start: float, stop: float) -> Values:
@@ -41,45 +71,54 @@ def _ramp(values: NDArray[Any], start: float, stop: float) -> Values:
     return ramp.clip(0, 1, out=ramp)
 
 
-def _trimmed(picture: Picture) -> tuple[Picture, list[Span]]:
-    """The detailed part, widened if it is narrow, and the padding that it then still needs."""
-    (top, bottom), (left, right) = rows, columns = _detailed_part(picture)
-    least = int(max(bottom - top, right - left) / MAX_ASPECT)
-    rows, row_padding = _widened(picture[:, left:right], rows, least)
-    columns, column_padding = _widened(picture[top:bottom].T, columns, least)
-    return picture[slice(*rows), slice(*columns)], [row_padding, column_padding]
+def _framed(picture: Picture) -> tuple[tuple[slice, slice], NDArray[np.float64]]:
+    """The part to keep, and the frame to show it in: the two ends of each axis."""
+    rows, columns = _detailed_part(picture)
+    least = max(rows.stop - rows.start, columns.stop - columns.start) / MAX_ASPECT
+    kept_rows, top, bottom = _widened(picture[:, _whole(columns)], rows, least)
+    kept_columns, left, right = _widened(picture[_whole(rows)].T, columns, least)
+    return (kept_rows, kept_columns), np.array([[top, bottom], [left, right]])
 
 
-def _widened(lines: Picture, span: Span, least: int) -> tuple[Span, Span]:
-    """Take in more lines on each side, up to any that are much brighter: a collimator's shadow.
+def _whole(extent: _Extent) -> slice:
+    return slice(math.floor(extent.start), math.ceil(extent.stop))
 
-    The edge of a straight limb has no detail along it, and this wins it back.
+
+def _widened(lines: Picture, extent: _Extent, least: float) -> tuple[slice, float, float]:
+    """The lines to keep, and the two ends of a frame that is at least `least` long.
+
+    The edge of a straight limb has no detail along it. So lines outside the extent are taken in,
+    up to any that are much brighter: those are a collimator's shadow.
     """
-    start, stop = span
-    if (wanted := (least - (stop - start)) // 2) <= 0:
-        return span, (0, 0)
+    inner = _whole(extent)
+    if extent.stop - extent.start >= least:
+        return inner, extent.start, extent.stop
+    start = min(max(extent.centre - least / 2, extent.stop - least), extent.start)
     sample = np.sort(lines[:, ::4].astype(np.float32))
     brightness = sample[:, sample.shape[1] // 2]  # the median, which a marker cannot raise
-    gained = []
-    for outwards in (brightness[start::-1], brightness[stop - 1 :]):
-        rise = (outwards - np.minimum.accumulate(outwards))[1 : wanted + 1]
-        gained.append(round(np.minimum.accumulate(1 - _ramp(rise, *_SHADOW_LEVELS)).sum()))
-    return (start - gained[0], stop + gained[1]), (wanted - gained[0], wanted - gained[1])
+    first = max(inner.start - _clear_lines(brightness[inner.start :: -1]), math.floor(start))
+    last = min(inner.stop + _clear_lines(brightness[inner.stop - 1 :]), math.ceil(start + least))
+    return slice(first, last), start, start + least
 
 
-def _detailed_part(picture: Picture) -> tuple[Span, Span]:
+def _clear_lines(outwards: Values) -> int:
+    """How many lines follow the first before a shadow begins."""
+    rise = outwards - np.minimum.accumulate(outwards)
+    clear = np.minimum.accumulate(1 - _ramp(rise, *_SHADOW_LEVELS))
+    return max(0, round(clear[1:].sum() - _PENUMBRA_PX * (1 - clear[-1])))
+
+
+def _detailed_part(picture: Picture) -> tuple[_Extent, _Extent]:
     """What is left after peeling off blank rows and columns. Along one of those, a collimator's
-    shadow, padding and empty film are all smooth, whatever their brightness, while anatomy bends."""
-    if min(picture.shape) < _LEAST_PX:
-        return (0, picture.shape[0]), (0, picture.shape[1])
-    half = _smooth_half(picture)
-    down_columns, along_rows = _bends(half), _bends(np.ascontiguousarray(half.T))
-    rows, columns = (0.0, float(half.shape[0])), (0.0, float(half.shape[1]))
-    for _ in range(2):
-        rows = _busy_span(along_rows, columns)
-        columns = _busy_span(down_columns, rows)
-    top, bottom, left, right = (round(2 * edge) for edge in (*rows, *columns))
-    return (top, bottom), (left, right)
+    shadow, padding and empty film are smooth, whatever their brightness, while anatomy bends."""
+    rows, columns = (_Extent(0, side / 2, side) for side in picture.shape)
+    if min(picture.shape) >= _LEAST_PX:
+        half = _smooth_half(picture)
+        down_columns, along_rows = _bends(half), _bends(np.ascontiguousarray(half.T))
+        for _ in range(2):
+            rows = _busy_extent(along_rows, columns)
+            columns = _busy_extent(down_columns, rows)
+    return rows, columns
 
 
 def _smooth_half(picture: Picture) -> Values:
@@ -108,22 +147,28 @@ def _bends(values: Values) -> Values:
     return sureness * (1 - _ramp(agreement, *_STRAIGHT_SHARE))
 
 
-def _busy_span(bends: Values, within: tuple[float, float]) -> tuple[float, float]:
-    """The columns from the core of the detail out to the first blank one on each side. Only the
-    rows `within` count, less a border's blur at each end if they are many."""
-    row = np.arange(len(bends))
-    depth = np.minimum(row - within[0], within[1] - row - 1)
-    inset = min(_INSET_PX, (within[1] - within[0]) / 4 - _INSET_PX)
-    counts = _ramp(depth, inset - 1, inset + 1) @ bends
+def _busy_extent(bends: Values, within: _Extent) -> _Extent:
+    """The columns from the core of the detail out to the first blank one on each side.
+
+    Only the rows `within` count, less a border's blur at each end. `bends` is at half the size.
+    """
+    row = 2 * np.arange(len(bends))
+    depth = np.minimum(row - within.start, within.stop - row - 2)
+    inset = min(_INSET_PX, (within.stop - within.start) / 4 - _INSET_PX)
+    counts = _ramp(depth, inset - 2, inset + 2) @ bends
     total = np.cumsum(counts)
     first, last = np.searchsorted(total, [_CORE_SHARE * total[-1], (1 - _CORE_SHARE) * total[-1]])
-    if last - first < _INSET_PX:
-        return 0, len(counts)
-    busy = np.convolve(_ramp(counts, *_BUSY_BENDS), [0.25, 0.5, 0.25], "same")
-    before, after = (
-        np.minimum.accumulate(side).sum() for side in (busy[:first][::-1], busy[last:])
+    if 2 * (last - first) < _INSET_PX:
+        return _Extent(0, len(counts), 2 * len(counts))
+    kept = np.convolve(_ramp(counts, *_BUSY_BENDS), [0.25, 0.5, 0.25], "same")
+    kept[first:last] = 1
+    before, after = kept[:first][::-1], kept[last:]
+    for side in (before, after):
+        np.minimum.accumulate(side, out=side)
+    centre = np.average(np.arange(len(counts)) + 0.5, weights=kept * counts)
+    return _Extent(
+        2 * float(first - before.sum()), 2 * float(centre), 2 * float(last + after.sum())
     )
-    return first - before, last + after
 
 
 def _without_markers(field: Picture) -> Picture:

@@ -34,7 +34,7 @@ def train(examples: Examples, current: RadiographModel) -> Training:
         return Training(None, f"too few labels: it takes 2 classes of {MIN_PER_CLASS} radiographs")
 
     keys = np.array([_key(case) for case in cases], np.uint64)
-    folds = np.array([fold_of(case.patient_id or case.id, FOLDS) for case in cases])
+    folds = _folds(cases)
     stages = dict(current.stages)
     scores = []
     for method in methods:
@@ -55,7 +55,7 @@ def train(examples: Examples, current: RadiographModel) -> Training:
 
 
 def choose_examples(cases: Sequence[Case]) -> list[int]:
-    """The cases to learn from: of classes that are large enough, and evenly if there are too many."""
+    """The cases to learn from: of large enough classes, and evenly if there are too many."""
     counts = Counter(case.label.name for case in cases if case.label)
     classes = {name for name, count in counts.most_common(MAX_CLASSES) if count >= MIN_PER_CLASS}
     taken: Counter[str] = Counter()
@@ -65,6 +65,14 @@ def choose_examples(cases: Sequence[Case]) -> list[int]:
             taken[label.name] += 1
             turns.append((taken[label.name], row))
     return sorted(row for _, row in sorted(turns)[:MAX_EXAMPLES])
+
+
+def _folds(cases: Sequence[Case]) -> NDArray[np.intp]:
+    """By patient, unless one id covers most cases, as after a careless anonymisation."""
+    folds = np.array([fold_of(case.patient_id or case.id, FOLDS) for case in cases])
+    if np.bincount(folds).max() > 0.8 * len(cases):
+        return np.array([fold_of(case.id, FOLDS) for case in cases])
+    return folds
 
 
 def _key(case: Case) -> int:
@@ -105,5 +113,5 @@ def _fair_answers(stage: Stage, values: NDArray[Any], keys: NDArray[np.uint64]) 
 
 def _is_worse(right: NDArray[np.bool_], was_right: NDArray[np.bool_]) -> bool:
     """McNemar's test, on the cases that only one of the two models gets right."""
-    lost, gained = np.sum(was_right & ~right), np.sum(right & ~was_right)
+    lost, gained = np.count_nonzero(was_right & ~right), np.count_nonzero(right & ~was_right)
     return bool(lost - gained > TOLERANCE * np.sqrt(lost + gained))
