@@ -18,7 +18,7 @@ from training.segmenter.phantoms import draw_phantom
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training.segmenter", description=__doc__)
     parser.add_argument("data_dir", type=Path, help="holds nodules/, cubes/, cubes-native/, ct/")
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=3500)
     parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS), choices=range(FOLDS))
     parser.add_argument("--out", type=Path, default=MODELS[0].parent)
     arguments = parser.parse_args()

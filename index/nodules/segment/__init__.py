@@ -30,7 +30,7 @@ REACH_MM = _LOOK_MM + MARGIN_MM
 USUAL_REACH_MM = 38.0
 """Enough for nearly every nodule. Read this much first, and more if `needs_full_reach`."""
 
-VERSION = "2"
+VERSION = "3"
 """Raised whenever a change of code changes a mask."""
 
 

@@ -19,32 +19,53 @@ MODELS = tuple(_REFERENCE / f"segmenter-{fold}.onnx" for fold in range(FOLDS))
 
 _MIRRORS = ((), (0, 1), (0, 2), (1, 2))
 _MAX_LOOKS = 6
-_SEEN = 0.2
-"""A low bar, since refusing a real nodule is the worse mistake."""
+_MASS_EXTENT_MM = (50.0, 60.0, 60.0)
+_TISSUE_HU = -300
+_BURIED = 0.45
+_HINT, _SURE = 0.1, 0.7
+_EDGE_DOUBT_MM = 1.0
+_SPECK_MM3 = 10
 
 
 def outline(scan: Volume, seed_mm: Point, fold: int | None) -> Volume:
     """The mask of the nodule at the seed. It is never empty."""
-    models = _models(fold)
-    window = _settle(_first_window(scan, seed_mm), seed_mm, models[:1])
-    probability = _predict(window, models)
-    mask = _nodule(probability, window, seed_mm)
+    window, probability, mask = _look(scan, seed_mm, _models(fold))
     # The layer around the mask keeps its probability, which places the edge between samples.
     share = (probability / probability.max()).clip(0.5 * mask) * ndimage.binary_dilation(mask)
     return window.to_mask(share)
 
 
 def find(scan: Volume, seed_mm: Point, within_mm: float, fold: int | None) -> Point | None:
-    """The core of a nodule whose edge is that near the seed, if the network sees one."""
-    for extent_mm in (view.SMALLEST_EXTENT_MM, view.FIRST_EXTENT_MM):
+    """The core of a nodule whose edge is that near the seed, if the network sees one.
+
+    The faintest hint is followed up, and counts if a close look bears it out.
+    """
+    models = _models(fold)
+    for extent_mm in (view.FIRST_EXTENT_MM, view.SMALLEST_EXTENT_MM, _MASS_EXTENT_MM):
         window = _window(scan, seed_mm, extent_mm)
-        probability = _predict(window, _models(fold))
-        distance_mm = window.distance_mm(seed_mm)
-        seen = component_nearest(probability > _SEEN, distance_mm)
-        if np.any(seen & (distance_mm <= within_mm + np.linalg.norm(window.step_zyx_mm) / 2)):
-            depth = ndimage.gaussian_filter(probability * seen, 1.5 / window.step_zyx_mm)
-            return as_point(window.to_patient(np.argwhere(seen)[depth[seen].argmax()]))
+        probability = _predict(window, models)
+        hint = component_nearest(probability > _HINT, window.distance_mm(seed_mm))
+        if not _reaches(window, hint, seed_mm, within_mm):
+            continue
+        depth = ndimage.gaussian_filter(probability * hint, 1.5 / window.step_zyx_mm)
+        core_mm = as_point(window.to_patient(np.argwhere(hint)[depth[hint].argmax()]))
+        window, probability, mask = _look(scan, core_mm, models)
+        near = _reaches(window, mask, seed_mm, within_mm + _EDGE_DOUBT_MM)
+        if near and probability[mask].max() > _SURE and _stands_out(window, mask):
+            return core_mm
     return None
+
+
+def _look(scan: Volume, seed_mm: Point, models: tuple[Path, ...]) -> tuple[Window, Floats, Mask]:
+    """One model finds the window that fits, and all of them judge it."""
+    window, mask = _settle(_first_window(scan, seed_mm), seed_mm, models[:1])
+    if (buried := _buried(window, mask)) > _BURIED:
+        # Seen from close by, the edge of a mass looks like chest wall with a nodule in it.
+        wider, mass = _settle(_window(scan, seed_mm, _MASS_EXTENT_MM), seed_mm, models[:1])
+        if _reaches(wider, mass, seed_mm, 0) and _buried(wider, mass) < 0.6 * buried:
+            window = wider
+    probability = _predict(window, models)
+    return window, probability, _nodule(probability, window, seed_mm)
 
 
 def _models(fold: int | None) -> tuple[Path, ...]:
@@ -61,23 +82,51 @@ def _first_window(scan: Volume, seed_mm: Point) -> Window:
     middle = tuple(slice(size // 4, -size // 4) for size in view.SHAPE)
     for zoom in (1.0, 1.8, 3.3):
         window = _window(scan, seed_mm, zoom * np.array(view.FIRST_EXTENT_MM))
-        if np.mean(window.sample()[middle] > -400) < 0.8:
+        if np.mean(window.sample()[middle] > _TISSUE_HU) < 0.8:
             break
     return window
 
 
-def _settle(window: Window, seed_mm: Point, models: tuple[Path, ...]) -> Window:
+def _fitted(window: Window, mask: Mask) -> Window:
+    inside = np.argwhere(mask)
+    extent_mm = (np.ptp(inside, axis=0) + 1) * window.step_zyx_mm
+    return _window(window.scan, window.to_patient(inside.mean(axis=0)), extent_mm)
+
+
+def _settle(window: Window, seed_mm: Point, models: tuple[Path, ...]) -> tuple[Window, Mask]:
     """Follow the nodule until a window recurs, by when it hardly matters where the click fell."""
-    visited: dict[tuple[float, ...], Window] = {}
-    while (key := (*window.stride_zyx, *window.start_zyx)) not in visited:
-        if len(visited) == _MAX_LOOKS:
-            return window
-        visited[key] = window
-        inside = np.argwhere(_nodule(_predict(window, models), window, seed_mm))
-        extent_mm = (np.ptp(inside, axis=0) + 1) * window.step_zyx_mm
-        window = _window(window.scan, window.to_patient(inside.mean(axis=0)), extent_mm)
-    keys = list(visited)
-    return visited[max(keys[keys.index(key) :])]
+    looks: dict[tuple[float, ...], tuple[Window, Mask]] = {}
+    while (key := (*window.stride_zyx, *window.start_zyx)) not in looks:
+        mask = _nodule(_predict(window, models), window, seed_mm)
+        looks[key] = window, mask
+        if len(looks) == _MAX_LOOKS:
+            break
+        window = _fitted(window, mask)
+    keys = list(looks)
+    return looks[max(keys[keys.index(key) :])]
+
+
+def _buried(window: Window, mask: Mask) -> float:
+    """The share of soft tissue around the mask."""
+    around = window.sample()[ndimage.binary_dilation(mask, iterations=2) & ~mask]
+    return np.count_nonzero(around > _TISSUE_HU) / max(1, around.size)
+
+
+def _stands_out(window: Window, mask: Mask) -> bool:
+    """Whether this is an opacity in the lung: no speck, no air, no part of the mediastinum."""
+    hu = window.sample()[mask]
+    # The trachea looks like a cavity, but it has more tissue around it than a hollow nodule has.
+    most_buried = 0.25 if np.mean(hu < -900) > 0.15 else 0.65
+    return bool(
+        hu.size * window.step_zyx_mm.prod() > _SPECK_MM3
+        and np.percentile(hu, 75) > view.LUNG_HU
+        and _buried(window, mask) < most_buried
+    )
+
+
+def _reaches(window: Window, mask: Mask, seed_mm: Point, within_mm: float) -> bool:
+    slack_mm = np.linalg.norm(window.step_zyx_mm) / 2
+    return bool(np.any(window.distance_mm(seed_mm)[mask] <= within_mm + slack_mm))
 
 
 def _nodule(probability: Floats, window: Window, seed_mm: Point) -> Mask:
