@@ -13,13 +13,13 @@ from dicom_node.imaging.radiograph_screen import not_a_radiograph
 from dicom_node.imaging.radiograph_shutters import open_field
 from dicom_node.imaging.structure import EXPLICIT_BIG
 from index.errors import InputError
-from index.radiographs.picture import PIECE_PX, check_size, shrink, to_piece
+from index.radiographs.picture import check_size, shrink, to_piece
 
 __all__ = ["not_a_radiograph", "radiograph_piece"]
 
 Values = NDArray[np.float32]
 
-_READ_PX = 3 * PIECE_PX  # enough to average noise away
+_READ_PX = 600  # two or three whole rows for each row of the piece average the noise away
 _LEAST_SHOWN = 0.02  # a window or an opening that shows a smaller share of the picture is a mistake
 _MAX_PIXEL_ASPECT = 8
 _MAX_MEAN_TINT = 0.01  # of the range: lossy compression tints a grey picture a little

@@ -34,11 +34,13 @@ def fetch_model(model_dir: Path, source: Path | None = None) -> None:
 
 
 def download_weights() -> Path:
+    """The file in Hugging Face's cache, which a later call finds without a connection."""
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HTTPError  # of whichever HTTP library this version uses
 
     try:
         return Path(hf_hub_download(REPOSITORY, WEIGHTS_FILE))
-    except OSError as error:
+    except (OSError, HTTPError) as error:
         raise InputError(
             f"cannot download {REPOSITORY} ({type(error).__name__}): "
             f"copy its {WEIGHTS_FILE} to a folder and use --from"

@@ -15,6 +15,8 @@ PIECE_PX = 256
 MIN_SIDE_PX = 8
 MAX_PIXELS = 150_000_000  # a stitched whole spine has about 30 million
 
+_STRIP_ROWS = 16  # keeps the sums in the cache, where a whole picture's would need fresh pages
+
 
 def read_picture(path: Path) -> bytes:
     """The piece of a PNG or JPEG file in which bone is bright."""
@@ -56,18 +58,22 @@ def shrink(grey: NDArray[Any], extent: tuple[float, ...] | None = None) -> NDArr
     height, width = extent or grey.shape
     zoom = min(PIECE_PX, max(grey.shape)) / max(height, width)
     rows, columns = (max(MIN_SIDE_PX, round(side * zoom)) for side in (height, width))
-    # Summing whole blocks first leaves the resampling filter little to do.
+    # Averaging whole blocks first leaves the resampling filter little to do.
     down, across = max(1, grey.shape[0] // rows), max(1, grey.shape[1] // columns)
-    bands = _in_blocks(grey, down).sum(axis=1, dtype=np.float32)
-    blocks = np.ascontiguousarray(_in_blocks(bands.T, across).transpose(2, 0, 1))
-    means = blocks.reshape(-1, across) @ np.full(across, 1 / (down * across), np.float32)
-    image = Image.fromarray(means.reshape(len(bands), -1))
+    image = Image.fromarray(_block_means(grey, down, across))
     return np.asarray(image.resize((columns, rows), Image.Resampling.BILINEAR))
 
 
-def _in_blocks(lines: NDArray[Any], step: int) -> NDArray[Any]:
-    count, spare = divmod(len(lines), step)
-    return lines[spare // 2 :][: count * step].reshape(count, step, -1)
+def _block_means(grey: NDArray[Any], down: int, across: int) -> NDArray[np.float32]:
+    (rows, spare_rows), (columns, spare_columns) = map(divmod, grey.shape, (down, across))
+    whole = grey[spare_rows // 2 :, spare_columns // 2 :][: rows * down, : columns * across]
+    bands = whole.reshape(rows, down, -1)
+    means = np.empty((rows, columns), np.float32)
+    weights = np.full(across, 1 / (down * across), np.float32)
+    for top in range(0, rows, _STRIP_ROWS):
+        sums = bands[top : top + _STRIP_ROWS].sum(axis=1, dtype=np.float32)
+        means[top : top + _STRIP_ROWS] = (sums.reshape(-1, across) @ weights).reshape(-1, columns)
+    return means
 
 
 def to_piece(grey: NDArray[Any]) -> bytes:

@@ -56,7 +56,7 @@ def test_a_code_alone_gives_the_class_of_its_meaning():
         by_value = header_class(header(AnatomicRegionSequence=concept(code.value)))
         assert by_value is not None
         assert by_value == header_class(header(AnatomicRegionSequence=concept("", code.meaning)))
-    for name in ("AnteroPosterior", "PosteroAnterior", "LeftLateral", "Oblique"):
+    for name in ("AnteroPosterior", "PosteroAnterior", "LeftLateral", "LeftAnteriorOblique"):
         code = getattr(codes.cid4010, name)
         by_value = header_class(header("HAND", ViewCodeSequence=concept(code.value)))
         assert by_value != "hand"
