@@ -1,5 +1,6 @@
 """A scan at ever coarser steps, and the patches that the network sees of it."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +27,8 @@ def patch_step_mm(diameter_mm: Any) -> Any:
 
 
 def level_of(step_mm: float) -> int:
-    return int(np.searchsorted(STEPS_MM[1:], 1.15 * step_mm))
+    """The coarsest level that is about as fine as this step."""
+    return bisect(STEPS_MM, 1.15 * step_mm, lo=1) - 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from index.nodules.detect.pyramid import Pyramid
 from index.volume import Volume, as_point
 
 # Log-odds from the sieve, and from a glance.
-WORTH_A_GLANCE = -2.0
-WORTH_STUDY = -1.0
+WORTH_A_GLANCE = -3.0
+WORTH_STUDY = -1.5
 
 
 def search(scan: Volume, lungs: Lungs, judge: Judge) -> list[Detection]:

@@ -68,8 +68,8 @@ def test_the_order_and_direction_of_the_axes_change_nothing():
 
 
 def test_the_padding_value_changes_nothing():
-    is_padding = slab().voxels_zyx < -1500
-    assert is_padding.any()
+    rows, columns = np.ogrid[:512, :512]
+    is_padding = np.hypot(rows - 255.5, columns - 255.5) > 250
     first, *others = (
         detect(Volume(np.where(is_padding, np.int16(hu), slab().voxels_zyx), slab().affine))
         for hu in (-1024, -2000, -3024, -32768)
@@ -123,5 +123,5 @@ def test_memory_is_a_few_times_the_scans_own():
 
 
 def test_importing_it_loads_no_runtime():
-    code = "import sys, index.nodules.detect; sys.exit(bool({'numba', 'onnxruntime'} & {*sys.modules}))"
+    code = "import sys, index.nodules.detect; assert not {'numba', 'onnxruntime'} & {*sys.modules}"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
