@@ -14,6 +14,7 @@ SOLID_HU = 50  # above this, bone and contrast would outshine a nodule beside th
 MIN_RESPONSE_HU = 40.0
 # By level. The finest holds most of the noise, and ground glass shows on the coarser ones.
 MIN_CURVATURE_HU = (22.0, 10.0, 5.0, 2.0, 0.0, 0.0, 0.0)
+_SLICES_AT_ONCE = 48
 _AXES = np.eye(3, dtype=int)
 
 
@@ -33,16 +34,25 @@ def find_candidates(pyramid: Pyramid, in_lung: Callable[[Any], NDArray[np.bool_]
     """The peaks of the Laplacian of Gaussian on each level, at patient points `in_lung`."""
     centres, diameters = [], []
     for level, min_curvature in enumerate(MIN_CURVATURE_HU, start=1):
-        index = _blobs(pyramid.levels[level].voxels_zyx, min_curvature)
-        centres.append((index - pyramid.middle(level)) * STEPS_MM[level])
-        diameters.append(np.full(len(index), DIAMETER_IN_STEPS * STEPS_MM[level]))
+        hu = pyramid.levels[level].voxels_zyx
+        for start in range(0, len(hu), _SLICES_AT_ONCE):
+            index = _blobs(_slab(hu, start), min_curvature) + start * _AXES[0]
+            centres.append((index - pyramid.middle(level)) * STEPS_MM[level])
+            diameters.append(np.full(len(index), DIAMETER_IN_STEPS * STEPS_MM[level]))
     found = Candidates(np.concatenate(centres), np.concatenate(diameters))
     return found[in_lung(pyramid.to_patient(found.centres_zyx_mm))]
 
 
-def _blobs(hu: NDArray[np.int16], min_curvature: float) -> NDArray[np.float64]:
+def _slab(hu: NDArray[np.int16], start: int) -> NDArray[np.int16]:
+    """Some slices, and the three voxels on every side that the filters use up."""
+    stop = min(start + _SLICES_AT_ONCE, len(hu))
+    slices = hu.take(np.arange(start - 3, stop + 3), axis=0, mode="clip")
+    return np.pad(slices, ((0, 0), (3, 3), (3, 3)), mode="edge")
+
+
+def _blobs(slab: NDArray[np.int16], min_curvature: float) -> NDArray[np.float64]:
     """The peaks that curve along every direction, as a tube or a wall does not."""
-    smooth = np.pad(np.minimum(hu, SOLID_HU), 3, mode="edge")
+    smooth = np.minimum(slab, SOLID_HU)
     for _ in range(3):
         smooth = (smooth[:-2] + 2 * smooth[1:-1] + smooth[2:] + 2) >> 2
         smooth = smooth.transpose(1, 2, 0)
