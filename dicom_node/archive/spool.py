@@ -11,11 +11,12 @@ import secrets
 import threading
 import time
 import weakref
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from zlib_ng import zlib_ng
 
 from dicom_node.archive import spool_file
 from dicom_node.archive.spool_file import PREAMBLE_BYTES, Seal, checksum, read_seal
@@ -120,7 +121,7 @@ class Spool:
         self._check_space(fd)
         write_at(fd, header, PREAMBLE_BYTES)
         size = checked = PREAMBLE_BYTES + len(header)
-        crc32 = zlib.crc32(header)
+        crc32 = zlib_ng.crc32(header)
         for block in blocks:
             if size + len(block) > self.max_object_bytes:
                 limit_mb = self.max_object_bytes / 2**20
@@ -130,7 +131,7 @@ class Spool:
                 checked = size
             write_at(fd, block, size)
             size += len(block)
-            crc32 = zlib.crc32(block, crc32)
+            crc32 = zlib_ng.crc32(block, crc32)
         return size, crc32
 
     def _check_space(self, fd: int) -> None:

@@ -2,10 +2,11 @@
 
 import re
 import struct
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+
+from zlib_ng import zlib_ng
 
 from dicom_node.archive import elements
 from index.errors import InputError
@@ -57,7 +58,7 @@ def checksum(path: Path) -> int:
     with path.open("rb", buffering=0) as file:
         file.seek(PREAMBLE_BYTES)
         while block := file.read(1 << 20):
-            crc32 = zlib.crc32(block, crc32)
+            crc32 = zlib_ng.crc32(block, crc32)
     return crc32
 
 

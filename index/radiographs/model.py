@@ -146,9 +146,11 @@ def _search_and_rerank(
     shortlist = library.nearest(space, "hamming", barcode, _length(k), scale=stretch)
     if not (rows := [hit.row for hit in shortlist]):
         return []
-    gaps = library.descriptors(space.descriptor, rows).astype(np.float32) - query.astype(np.float32)
+    gaps = library.descriptors(space.descriptor, rows).astype(np.float32)
+    gaps -= query.astype(np.float32)
+    gaps /= stage.spread if stage else 1
     groups = _classified(shortlist, library, space, stage) if stage else [UNLABELLED] * len(rows)
-    distances = np.linalg.norm(gaps / stage.spread if stage else gaps, axis=1) * stretch[groups]
+    distances = np.sqrt(np.vecdot(gaps, gaps)) * stretch[groups]
     return list(map(Hit, rows, distances.tolist(), groups))
 
 

@@ -30,7 +30,7 @@ class Packed(NamedTuple):
 def as_planes(rows: NDArray[Any]) -> NDArray[Any]:
     """Each row's share of the planes: its packed bits as words, or its sketch."""
     if rows.dtype == np.uint8:
-        return _padded(rows, 8 * PLANES_AT_ONCE).view(np.uint64)
+        return _padded(rows, 8).view(np.uint64)
     steps = np.rint(np.nan_to_num(rows[:, :SKETCH_VALUES]).astype(np.float32) / SKETCH_STEP)
     return _padded((np.clip(steps, -127, 127) + 127).astype(np.uint8), PLANES_AT_ONCE)
 

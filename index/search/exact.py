@@ -24,6 +24,7 @@ _CANBERRA, _CITYBLOCK, _EUCLIDEAN = range(3)
 _METRICS = {"canberra": _CANBERRA, "cityblock": _CITYBLOCK, "euclidean": _EUCLIDEAN}
 _TINY = np.float32(1e-30)  # makes Canberra's 0/0 count as 0
 _ROUNDING_SLACK = 0.999
+_STREAMS = 4  # one core draws more from memory when it reads in several places at once
 _kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -101,11 +102,13 @@ def _offer(row: int, score: float, excluded_rows: Any, rows: Any, scores: Any) -
         if excluded_rows[middle] == row:
             return
         low, high = (middle + 1, high) if excluded_rows[middle] < row else (low, middle)
-    place = len(scores) - 1
-    while place > 0 and scores[place - 1] > score:
-        rows[place], scores[place] = rows[place - 1], scores[place - 1]
+    place = len(scores)
+    while place > 0 and (scores[place - 1], rows[place - 1]) > (score, row):
+        if place < len(scores):
+            rows[place], scores[place] = rows[place - 1], scores[place - 1]
         place -= 1
-    rows[place], scores[place] = row, score
+    if place < len(scores):
+        rows[place], scores[place] = row, score
 
 
 @_kernel
@@ -113,29 +116,39 @@ def _scan_barcodes(
     blocks: Any, query: Any, least_scale: float, least_offset: float, ranking: Any
 ) -> None:
     heads, weights, allowed_tags, excluded_rows, rows, scores = ranking
-    bits = np.empty(LANES, np.uint64)
-    for start in range(0, len(heads), LANES):
-        block = np.uint64(start // LANES)
+    sums = np.empty(LANES, np.uint64)  # each holds a 16-bit count per stream, lowest first
+    bits = sums.view(np.uint16)
+    last = (len(heads) - 1) // LANES
+    stride = last // _STREAMS + 1
+    for first in range(stride):
+        a, b = blocks[first], blocks[min(first + stride, last)]
+        c, d = blocks[min(first + 2 * stride, last)], blocks[min(first + 3 * stride, last)]
         for lane in range(LANES):
-            bits[lane] = 0
-        for first in range(0, len(query), PLANES_AT_ONCE):
+            sums[lane] = 0
+        for plane in range(len(query)):
+            word = query[plane]
             for lane in range(LANES):
-                total = np.uint64(0)
-                for step in range(PLANES_AT_ONCE):
-                    plane = np.uint64(first + step)
-                    total += _count_bits(blocks[block, plane, lane] ^ query[plane])
-                bits[lane] += total
+                sums[lane] += (
+                    _count_bits(a[plane, lane] ^ word)
+                    | _count_bits(b[plane, lane] ^ word) << np.uint64(16)
+                    | _count_bits(c[plane, lane] ^ word) << np.uint64(32)
+                    | _count_bits(d[plane, lane] ^ word) << np.uint64(48)
+                )
         fewest = bits[0]
-        for lane in range(LANES):
-            fewest = min(fewest, bits[lane])
-        if fewest * least_scale + least_offset >= scores[-1]:
+        for place in range(_STREAMS * LANES):
+            fewest = min(fewest, bits[place])
+        if fewest * least_scale + least_offset > scores[-1]:
             continue
-        for row in range(start, min(start + LANES, len(heads))):
-            group = min(np.int64(heads[row, GROUP]), len(weights) - 1)
-            score = bits[row - start] * weights[group, 0] + weights[group, 1]
-            tag = heads[row, TAG]
-            if score < scores[-1] and tag < len(allowed_tags) and allowed_tags[tag]:
-                _offer(row, score, excluded_rows, rows, scores)
+        for stream in range(_STREAMS):
+            start = (first + stream * stride) * LANES
+            for row in range(start, min(start + LANES, len(heads))):
+                distance = bits[np.uint64((row - start) * _STREAMS + stream)]
+                if distance * least_scale + least_offset > scores[-1]:
+                    continue
+                group = min(np.int64(heads[row, GROUP]), len(weights) - 1)
+                score, tag = distance * weights[group, 0] + weights[group, 1], heads[row, TAG]
+                if score <= scores[-1] and tag < len(allowed_tags) and allowed_tags[tag]:
+                    _offer(row, score, excluded_rows, rows, scores)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})

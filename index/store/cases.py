@@ -99,10 +99,14 @@ class Cases:
         return self._pieces.need(txn, row)
 
     def descriptor(self, txn: Transaction, row: int, name: str) -> "NDArray[Any] | None":
+        return self.vectors(txn, name, [row])[0]
+
+    def vectors(self, txn: Transaction, name: str, rows: Sequence[int]) -> "list[Any]":
+        """One descriptor of many rows, with None where a row lacks it."""
         import numpy as np  # `status` reads the store, and should not wait for numpy
 
-        vector = self._vectors.get(txn, (name, row))
-        return None if vector is None else np.frombuffer(vector.content, vector.dtype)
+        found = self._vectors.numbered(txn, name, rows)
+        return [vector and np.frombuffer(vector.content, vector.dtype) for vector in found]
 
     def descriptors(self, txn: Transaction, row: int) -> "dict[str, Any]":
         names = self._entries.need(txn, row).descriptors

@@ -87,12 +87,9 @@ class StoredLibrary:
         return sorted(hits, key=lambda hit: hit.distance)[:k]
 
     def descriptors(self, descriptor: str, rows: Sequence[int]) -> NDArray[Any]:
-        def one(row: int) -> NDArray[Any] | None:
-            if self._reference and row < 0:
-                return self._reference.examples.descriptors[descriptor][~row]
-            return self._cases.descriptor(self._txn, row, descriptor)
-
-        return np.array([one(row) for row in rows])
+        stored = iter(self._cases.vectors(self._txn, descriptor, [r for r in rows if r >= 0]))
+        shipped = self._reference.examples.descriptors if self._reference else {}
+        return np.array([shipped[descriptor][~row] if row < 0 else next(stored) for row in rows])
 
     @cached_property
     def _filter(self) -> Filter:

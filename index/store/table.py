@@ -1,7 +1,7 @@
 """Typed tables, ordered by keys of several parts."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -17,14 +17,15 @@ _LONGEST_PART = 160  # three fit in LMDB's 511 bytes
 
 def _encode(key: Key) -> bytes:
     """Numbers sort by size and text by its bytes. Empty, long or odd text is a key too."""
-    if isinstance(key, int):
-        return key.to_bytes(8, "big")
-    if isinstance(key, tuple):
-        return b"".join(map(_encode, key))
-    text = key.encode(errors="surrogatepass")
-    if len(text) > _LONGEST_PART or b"\0" in text:
-        text = b"\xff" + hashlib.sha256(text).hexdigest().encode()
-    return text + b"\0"
+    encoded = b""
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, int):
+            encoded += part.to_bytes(8)
+        elif len(text := part.encode("utf-8", "surrogatepass")) > _LONGEST_PART or "\0" in part:
+            encoded += b"\xff" + hashlib.sha256(text).hexdigest().encode() + b"\0"
+        else:
+            encoded += text + b"\0"
+    return encoded
 
 
 class Table(Generic[V]):
@@ -43,6 +44,12 @@ class Table(Generic[V]):
         if (value := self.get(txn, key)) is None:
             raise LookupError(f"the table {self.name} lacks a record that is referred to")
         return value
+
+    def numbered(self, txn: Transaction, prefix: Key, numbers: Iterable[int]) -> list[V | None]:
+        """`get` for many keys that differ only in a last, numeric part."""
+        start, get, table = _encode(prefix), txn.raw.get, txn.tables[self.name]
+        values = [get(start + number.to_bytes(8), None, table) for number in numbers]
+        return [None if value is None else self._decode(value) for value in values]
 
     def put(self, txn: Transaction, key: Key, value: V) -> None:
         txn.raw.put(_encode(key), msgspec.msgpack.encode(value), db=txn.tables[self.name])

@@ -98,8 +98,9 @@ def _catch_up(txn: Transaction, cases: Cases, space: Space, folder: Path, state:
         files = [stack.enter_context(opened(folder / name)) for name in Packed._fields]
         while batch := list(islice(changes, _CHANGES_AT_ONCE)):
             present, absent, vectors = [], [], []
-            for change in sorted(batch, key=lambda change: change.row):
-                vector = cases.descriptor(txn, change.row, space.descriptor)
+            by_row = sorted(batch, key=lambda change: change.row)
+            found = cases.vectors(txn, space.descriptor, [change.row for change in by_row])
+            for change, vector in zip(by_row, found, strict=True):
                 if change.tag == REMOVED or vector is None:
                     absent.append(change)
                 else:

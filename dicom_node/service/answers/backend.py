@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -52,6 +53,9 @@ class NodeBackend:
         self._site.audit.record(_who(caller), "denied", reason=what)
 
     def find(self, query: Query) -> list[Row]:
+        if query.title is Title.SIMILAR and self._receiving.is_under_push:
+            with suppress(Refusal):  # an indexed case need not wait for other studies' headers
+                return self._find_similar(query)
         self._receiving.catch_up()
         answer = {
             Title.ARCHIVE: self._find_held,

@@ -1,6 +1,6 @@
 """Neighbours as C-FIND rows."""
 
-from dicom_node.archive.catalogue import SERIES, STUDIES, Study
+from dicom_node.archive.catalogue import SERIES, STUDIES, Series, Study
 from dicom_node.archive.query import series_row, study_row
 from dicom_node.service.answers.search import Neighbour
 from dicom_node.service.site import Site
@@ -18,23 +18,24 @@ def neighbour_row(
     case = neighbour.case
     study = STUDIES.get(txn, case.study_uid) if case.study_uid else None
     name = case.id if may_identify else site.aliases.case(case)
-    row = _aliased_row(site, case, name)
+    series = SERIES.get(txn, (study.uid, case.source.series_uid)) if study and case.source else None
     if may_identify and study and case.source:
         row = study_row(txn, study)
         if level in ("SERIES", "IMAGE"):
-            series = SERIES.get(txn, (study.uid, case.source.series_uid))
             row |= series_row(series) if series else {}
             row |= {
                 "SOPInstanceUID": case.source.instance_uid,
                 "SOPClassUID": case.source.class_uid,
             }
-    elif case.patient_id and (may_identify or case.is_reference):
-        row["PatientID"] = _plain(case.patient_id)
+    else:
+        row = _aliased_row(site, case, name)
+        if case.patient_id and (may_identify or case.is_reference):
+            row["PatientID"] = _plain(case.patient_id)
     description = _description(neighbour, name, may_identify)
     return row | {
         "StudyDescription": description,
         "SeriesDescription": description,
-        "InstanceAvailability": _availability(site, txn, case, study),
+        "InstanceAvailability": _availability(site, study, series),
     }
 
 
@@ -81,11 +82,10 @@ def _description(neighbour: Neighbour, name: str, may_identify: bool) -> str:
     return _plain(f"{text} {name}" if len(text) + len(name) < _LONG_STRING else text)
 
 
-def _availability(site: Site, txn: Transaction, case: Case, study: Study | None) -> str:
-    if not (study and case.source):
+def _availability(site: Site, study: Study | None, series: Series | None) -> str:
+    if not (study and series):
         return "UNAVAILABLE"
-    series = SERIES.get(txn, (study.uid, case.source.series_uid))
-    if series and series.instances:
+    if series.instances:
         return "ONLINE"
     source = site.config.peer(study.source)
     return "NEARLINE" if source and source.port else "UNAVAILABLE"

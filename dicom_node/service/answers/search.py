@@ -8,6 +8,7 @@ from dicom_node.findings import Answer, Finding, Match
 from dicom_node.service.answers.options import Options, complete
 from dicom_node.service.site import Site
 from index.cases import Case, KindName
+from index.errors import InputError
 from index.kinds import Descriptors
 from index.nodules import methods as nodules
 from index.radiographs import methods as radiographs
@@ -37,6 +38,8 @@ def search(
     site: Site, txn: Transaction, query: Case, descriptors: Descriptors, options: Options
 ) -> Result:
     kind = query.kind
+    if descriptors.keys().isdisjoint(site.models.kind(kind).descriptor_names):
+        raise InputError("the case is still being indexed for this release")
     scope = Scope(
         labels=_labels(txn, kind, options.labels),
         unlabelled=kind == "radiograph" or options.scope == "all",

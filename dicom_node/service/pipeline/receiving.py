@@ -14,7 +14,7 @@ from dicom_node.service.site import Site
 log = logging.getLogger(__name__)
 
 _LULL_SECONDS = 0.05
-_LONGEST_WAIT_SECONDS = 1.5
+_LONGEST_WAIT_SECONDS = 5
 _LOOK_ANYWAY_SECONDS = 2  # other processes add to the spool without telling this one
 
 
@@ -25,11 +25,17 @@ class Receiving:
         self._site = site
         self._numbers = count(2)
         self._arrived, self._taken = 1, 0  # an earlier run may have left some
+        self._latest = 0.0
         self._wake = Event()
 
     def arrived(self) -> None:
         self._arrived = next(self._numbers)
+        self._latest = time.monotonic()
         self._wake.set()
+
+    @property
+    def is_under_push(self) -> bool:
+        return time.monotonic() - self._latest < _LULL_SECONDS
 
     def step(self) -> int:
         if self._taken:

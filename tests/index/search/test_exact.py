@@ -44,11 +44,12 @@ def test_top_k_is_that_of_a_plain_sort_under_any_weights_and_filter(metric, seed
         assert hit.group == groups[hit.row]
 
 
-def test_ties_go_to_the_earlier_case():
-    rows = np.ones((600, 4), np.float32)
-    only = Filter(600, np.array([False, True]), np.array([1]))
-    hits = top_k(pack([1] * 600, [0] * 600, rows), only, "cityblock", rows[0], 3)
-    assert [hit.row for hit in hits] == [0, 2, 3]
+@pytest.mark.parametrize(("metric", "dtype"), [("cityblock", np.float32), ("hamming", np.uint8)])
+def test_ties_go_to_the_earlier_case(metric, dtype):
+    rows = np.ones((3000, 4), dtype)
+    only = Filter(3000, np.array([False, True]), np.array([1]))
+    hits = top_k(pack([1] * 3000, [0] * 3000, rows), only, metric, rows[0], 600)
+    assert [hit.row for hit in hits] == [0, *range(2, 601)]
 
 
 def test_a_query_of_another_length_is_refused():
