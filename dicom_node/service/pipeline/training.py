@@ -70,8 +70,8 @@ def build_views(site: Site, txn: Transaction, name: KindName, model: Model) -> N
     library = StoredLibrary(txn, cases, Scope(), reference)
     tags = (UNLABELLED, *cases.tags(txn).values())
     row = next((row for tag in tags for row in cases.rows_with_tag(txn, tag)), None)
-    if row is not None:
-        query = site.models.kind(name).describe(cases.piece(txn, row))
+    query = {} if row is None else cases.descriptors(txn, row)
+    if query.keys() & site.models.kind(name).descriptor_names:
         model.rank(query, library, 1)
     elif reference:
         matrices = reference.library.examples.descriptors

@@ -57,9 +57,11 @@ def _evaluate_table(site: Site, path: Path, map_rows: Mapper) -> Report:
         segmenter = site.config.analysis.segmenter
         report = evaluate_nodules(table.rows, segmenter=segmenter, map_rows=map_rows)
     else:
+        from dicom_node.analysis.radiographs import piece_of
         from index.evaluation.radiographs import evaluate_radiographs
 
-        report = evaluate_radiographs(table.rows, site.models.radiographs, map_rows=map_rows)
+        kind = site.models.radiographs
+        report = evaluate_radiographs(table.rows, kind, map_rows=map_rows, read_piece=piece_of)
     if not table.failures:
         return report
     unread = [[str(line), message] for line, message in table.failures]

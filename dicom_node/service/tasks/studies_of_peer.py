@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
+from dicom_node.archive.matching import matcher
 from dicom_node.network.client import Answer
 
 Row = dict[str, str]
@@ -37,41 +38,68 @@ class _Window:
         keys = {"PatientID": "" if self.patient_id == "*" else self.patient_id}
         if self.days:
             keys["StudyDate"] = "-".join(day.isoformat().replace("-", "") for day in self.days)
-        if self.seconds != (0, _LAST_SECOND):
+        if not self.is_whole_days:
             first, last = (f"{s // 3600:02}{s // 60 % 60:02}{s % 60:02}" for s in self.seconds)
             keys["StudyTime"] = f"{first}-{last}.999999"
         return _RETURN_KEYS | keys
 
-    def narrower(self, sample: list[Row]) -> list["_Window"]:
-        """By date, then by time of day, then by the start of the patient id."""
-        if self.days and self.days[0] < self.days[1]:
-            first, last = self.days
-            middle = first + (last - first) // 2
-            return [
-                replace(self, days=days)
-                for days in ((middle + timedelta(1), last), (first, middle))
-            ]
+    @property
+    def is_whole_days(self) -> bool:
+        return self.seconds == (0, _LAST_SECOND)
+
+    def by_date(self) -> list["_Window"]:
+        if not self.days or self.days[0] == self.days[1]:
+            return []
+        first, last = self.days
+        middle = first + (last - first) // 2
+        return [
+            replace(self, days=(middle + timedelta(1), last)),
+            replace(self, days=(first, middle)),
+        ]
+
+    def by_time(self, sample: list[Row]) -> list["_Window"]:
         start, end = self.seconds
-        if self.days and start < end and all(len(row.get("StudyTime", "")) >= 6 for row in sample):
-            half = (start + end) // 2
-            return [replace(self, seconds=seconds) for seconds in ((half + 1, end), (start, half))]
-        if not self.patient_id.endswith("*") or len(self.patient_id) > 64:
+        if (
+            not self.days
+            or start == end
+            or any(len(row.get("StudyTime", "")) < 6 for row in sample)
+        ):
+            return []
+        half = (start + end) // 2
+        return [replace(self, seconds=(half + 1, end)), replace(self, seconds=(start, half))]
+
+    def by_patient_id(self, sample: list[Row]) -> list["_Window"]:
+        if not self.patient_id.endswith("*"):
             return []
         prefix = self.patient_id[:-1]
-        seen = {row.get("PatientID", "")[len(prefix) :][:1] for row in sample} - set("*?\\")
-        ids = [f"{prefix}{letter}*" for letter in sorted({*_ID_CHARACTERS, *seen} - {""})]
-        return [replace(self, patient_id=one) for one in (*ids, prefix) if one]
+        seen = {row.get("PatientID", "")[len(prefix) :][:1] for row in sample}
+        letters = sorted({*_ID_CHARACTERS, *seen} - {"", "*", "?", "\\"})
+        ids = [f"{prefix}{letter}*" for letter in letters]
+        return [replace(self, patient_id=one) for one in (*ids, prefix) if one and one[0] != " "]
 
 
 class StudyWalk:
-    """No cap is below the longest answer so far, so only an answer that long can be cut short."""
+    """No cap is below the longest answer so far, so only an answer that long can be cut short.
+
+    Such a window is narrowed by date, then by time of day, then by the start of the patient id.
+    """
 
     def __init__(self, find: Callable[[Row], Answer]) -> None:
         self._find = find
         self._longest = 2
         self._cap: int | None = None  # once a narrower query has found what an answer left out
+        self._matches_time = True
+        self._narrowest: list[tuple[_Window, int, bool]] = []
         self.studies: dict[str, Row] = {}
-        self.incomplete: list[str] = []
+
+    @property
+    def incomplete(self) -> list[str]:
+        days = {
+            str(window.days[0]) if window.days else "an unknown day"
+            for window, length, truncated in self._narrowest
+            if truncated or length == self._cap
+        }
+        return [f"{day}: more studies than the PACS lists in one answer" for day in sorted(days)]
 
     def run(self, since: date | None, until: date | None) -> None:
         """Newest first."""
@@ -95,14 +123,32 @@ class StudyWalk:
         self._longest = max(self._longest, len(rows))
         if len(rows) < self._longest and not truncated:
             return
-        known, parts = len(self.studies), window.narrower(rows)
-        for part in parts:
-            self._walk(part)
+        # A PACS may ignore a key, and narrowing further by that key would never end.
+        keys = window.keys()
+        if not all(map(matcher({"StudyTime": keys["StudyTime"]}), rows)):
+            self._matches_time = False
+            return
+        if rows and not any(map(matcher(keys), rows)):
+            return
+        known = len(self.studies)
+        if not self._narrow(window, rows):
+            self._narrowest.append((window, len(rows), truncated))
         if len(self.studies) > known:
             self._cap = len(rows)
-        elif not parts and (truncated or len(rows) == self._cap):
-            day = window.days[0] if window.days else "an unknown day"
-            self.incomplete.append(f"{day}: more studies than the PACS lists in one answer")
+
+    def _narrow(self, window: _Window, sample: list[Row]) -> bool:
+        if parts := window.by_date():
+            return self._walk_all(parts)
+        if self._matches_time and (parts := window.by_time(sample)):
+            self._walk_all(parts)
+            if self._matches_time or not window.is_whole_days:
+                return True
+        return self._walk_all(window.by_patient_id(sample))
+
+    def _walk_all(self, windows: list[_Window]) -> bool:
+        for window in windows:
+            self._walk(window)
+        return bool(windows)
 
 
 def _years(since: date, until: date) -> Iterator[_Window]:

@@ -9,8 +9,16 @@ from dicom_node.service.tasks.backfill import Plan, is_wanted
 from dicom_node.service.tasks.studies_of_peer import StudyWalk
 
 
-def walked(studies, cap, since=None, until=None):
-    walk = StudyWalk(lambda keys: Answer(list(filter(matcher(keys), studies))[:cap], False))
+def walked(studies, cap, since=None, until=None, ignoring=()):
+    asked = []
+
+    def find(keys):
+        asked.append(keys)
+        assert len(asked) < 6000
+        matches = matcher(keys | dict.fromkeys(ignoring, ""))
+        return Answer(list(filter(matches, studies))[:cap], False)
+
+    walk = StudyWalk(find)
     walk.run(since, until)
     return walk
 
@@ -31,7 +39,7 @@ def test_every_study_is_listed_whatever_the_silent_cap(seed):
         }
         for number in range(60)
     ]
-    walk = walked(studies, cap=rng.choice([5, 20, 60, 1000]))
+    walk = walked(studies, rng.choice([5, 20, 60, 1000]), ignoring=["StudyTime"] * (seed % 2))
     assert (len(walk.studies), walk.incomplete) == (60, [])
 
 
