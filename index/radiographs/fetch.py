@@ -19,7 +19,7 @@ _EXTRA = ("huggingface_hub", "onnx", "safetensors")
 def fetch_model(model_dir: Path, source: Path | None = None) -> None:
     """Prepare the network in `model_dir`, from Hugging Face or from a copy of its repository."""
     if not all(map(importlib.util.find_spec, _EXTRA)):
-        raise InputError("fetch-model needs the extra: pip install 'dicom-node[learned]'")
+        raise InputError("fetch-model needs an extra: pip install '.[learned]'")
     from safetensors.numpy import load_file
 
     from index.radiographs.graph import build_graph

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.errors import InputError
+from index.learning.inference import open_network
 from index.radiographs.methods import network_path
 from index.radiographs.picture import resized
 
@@ -22,12 +23,9 @@ def embed(picture: NDArray[np.float32], model_dir: Path) -> NDArray[np.float32]:
 
 @cache
 def _session(path: Path) -> Any:
-    import onnxruntime  # slow to import, and most commands never describe a picture
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return open_network(path)
     except (errors.NoSuchFile, errors.InvalidProtobuf, errors.InvalidArgument, errors.Fail):
         raise InputError(f"the network is missing or damaged: run fetch-model ({path})") from None

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from index.evaluation.folds import FOLDS
+from index.learning.inference import open_network
 from index.nodules.detect.candidates import Candidates
 from index.nodules.detect.pyramid import FEW, TICKS, Pyramid, brightness, patch_step_mm
 
@@ -47,7 +47,7 @@ class Judge:
     @classmethod
     def load(cls, folder: Path, folds: Sequence[int], shift: float = 0.0) -> "Judge":
         sieves, networks = zip(*(model_paths(folder, fold) for fold in folds), strict=True)
-        return cls(_open(sieves[0]), [_open(path) for path in networks], shift)
+        return cls(open_network(sieves[0]), [open_network(path) for path in networks], shift)
 
     def sift(self, pyramid: Pyramid, found: Candidates) -> NDArray[Any]:
         """Log-odds from a tenth of each patch's samples."""
@@ -69,12 +69,6 @@ def shipped_judge(fold: int | None) -> Judge:
     if fold is None:
         return Judge.load(REFERENCE, range(FOLDS), shifts["production"])
     return Judge.load(REFERENCE, [fold], shifts["folds"][fold])
-
-
-def _open(path: Path) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _look(

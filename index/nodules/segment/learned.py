@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from index.evaluation.folds import FOLDS
+from index.learning.inference import open_network
 from index.nodules.segment import view
 from index.nodules.segment.window import Floats, Mask, Window, component_nearest, fill_holes
 from index.volume import Point, Volume, as_point
@@ -147,8 +148,4 @@ def _predict(window: Window, models: tuple[Path, ...]) -> Floats:
 
 @cache
 def _session(model: Path) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return open_network(model)
