@@ -40,5 +40,6 @@ $(BIN)/dicom-node: pyproject.toml | $(BIN)/python
 
 .venv-benchmarks/ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-benchmarks
-	.venv-benchmarks/bin/pip install --quiet --editable ".[learned,cluster]" -r benchmarks/requirements.txt
+	.venv-benchmarks/bin/pip install --quiet --editable ".[learned,cluster]" setuptools wheel versioneer
+	.venv-benchmarks/bin/pip install --quiet --no-build-isolation -r benchmarks/requirements.txt
 	touch $@

@@ -1,6 +1,5 @@
 """The serving node against a tuned, durable Orthanc: receipt, C-MOVE and C-FIND."""
 
-import json
 import os
 import re
 import statistics
@@ -10,14 +9,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import count, product
 from pathlib import Path
 
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from benchmarks.orthanc import is_isolated, isolate, orthanc, program, serving
+from benchmarks.orthanc import orthanc, program, serving
 from benchmarks.race import Result, race
 from dicom_node.config import Config, Listen, Peer
 from dicom_node.network.client import Client
@@ -42,11 +41,6 @@ may = ["store", "query", "similar", "retrieve"]
 
 
 def run() -> Iterator[Result]:
-    if not is_isolated():
-        command = isolate([sys.executable, "-m", "benchmarks.receipt"])
-        lines = subprocess.check_output(command, cwd=Path(__file__).parents[1]).splitlines()
-        yield from (Result(**json.loads(line)) for line in lines)
-        return
     with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
         study = Study(Path(scratch) / "study")
         for tuned, associations in product((True, False), (1, 4)):
@@ -191,8 +185,3 @@ def _find(study: Study, node_pid: int) -> Result:
 def peak_mb(pid: int) -> float:
     """The most that the process has held in memory so far."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1e3
-
-
-if __name__ == "__main__":
-    for each in run():
-        print(json.dumps(asdict(each)), flush=True)
