@@ -83,7 +83,7 @@ def test_kills_at_any_moment_lose_nothing_acknowledged_and_duplicate_nothing(tmp
             now = node.settled(900)
     assert len(acknowledged) == now["instances"] == total
     assert (now["failed"], sum(now["cases"].values())) == (0, len(studies))
-    # A kill between a peer's answer and our commit sends the same instance twice, which is harmless.
+    # A kill between a peer's answer and our commit sends one instance twice, which is harmless.
     reports = {(report.PatientID, report.SOPInstanceUID) for report in stored}
     assert sorted(patient for patient, _ in reports) == sorted(
         study[0].PatientID for study in studies

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from pydicom import dcmread
 
+from dicom_node.service.state.aliases import is_alias
 from dicom_node.service.tasks.resolving import resolve
 from tests import hospital, needs, orthanc, validators, wire
 
@@ -32,11 +33,13 @@ def similar(node, study_uid, options=""):
     return re.findall(r"\[#(\d\d) d=([\d.]+) \S+ \(\w+\) ([^\] ]+)", output)
 
 
-def assert_valid_and_ranked_like(path, rows):
+def assert_valid_and_ranked_like(node, path, rows):
     assert validators.dciodvfy_errors(path) == validators.dsrdump_errors(path) == []
     names = [name for _, _, name in rows]
     assert [int(rank) for rank, _, _ in rows] == list(range(1, 11))
-    assert [text for text in hospital.texts(dcmread(path)) if text in names] == names
+    aliases = [text for text in hospital.texts(dcmread(path)) if is_alias(text)]
+    assert [resolve(node.api.site, alias)[0]["case"] for alias in aliases] == names
+    assert not any(name.encode() in path.read_bytes() for name in names)
 
 
 @orthanc.isolated
@@ -53,7 +56,7 @@ def test_a_marked_ct_gets_one_report_and_findscu_the_same_ranking(tmp_path):
         now = node.settled()
         [report] = received.iterdir()
         rows = similar(node, study_uid)
-        assert_valid_and_ranked_like(report, rows)
+        assert_valid_and_ranked_like(node, report, rows)
         assert not any(name.startswith("LIDC-IDRI-0001") for _, _, name in rows)
         assert (dcmread(report).PatientID, now["failed"]) == ("LIDC-IDRI-0001", 0)
         assert hospital.count_of(dcmread(report), "Measurement Group") == 1
@@ -80,12 +83,8 @@ def test_a_real_radiograph_gets_one_report_and_findscu_the_same_ranking(tmp_path
         node.settled()
         [report] = received.iterdir()
         rows = similar(node, dcmread(picture).StudyInstanceUID)
-    assert validators.dciodvfy_errors(report) == validators.dsrdump_errors(report) == []
+    assert_valid_and_ranked_like(node, report, rows)
     assert dcmread(report).PatientID == dcmread(picture).PatientID
-    aliases = [text for text in hospital.texts(dcmread(report)) if text.startswith("C-")]
-    assert [resolve(node.api.site, alias)[0]["case"] for alias in aliases] == [r[2] for r in rows]
-    assert len(rows) == 10
-    assert b"IMG0" not in report.read_bytes()
 
 
 @orthanc.isolated
