@@ -1,10 +1,12 @@
 """What the listener asks of the node behind it, in terms free of the wire."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Literal, Protocol
+
+from pydicom import Dataset
 
 from dicom_node.config import Right
 
@@ -50,6 +52,7 @@ class Outgoing:
     instance_uid: str
     transfer_syntax_uid: str
     content: Path | bytes  # in the DICOM file format
+    unpack: Callable[[Path], Dataset] | None = None  # decodes it elsewhere than in this process
 
 
 class Refusal(Exception):

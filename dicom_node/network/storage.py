@@ -129,7 +129,7 @@ def _converted(outgoing: Outgoing, file: BinaryIO, context: Context) -> BinaryIO
     if isinstance(outgoing.content, Path):
         from dicom_node.imaging.pixels import to_uncompressed  # loads the codecs
 
-        dataset = to_uncompressed(outgoing.content)
+        dataset = (outgoing.unpack or to_uncompressed)(outgoing.content)
     elif outgoing.transfer_syntax_uid in UNCOMPRESSED:
         dataset = dcmread(file)
     else:

@@ -31,7 +31,9 @@ def pictures(count):
 @orthanc.isolated
 def test_a_backfill_killed_three_times_indexes_every_study_once(tmp_path):
     node = hospital.Installation(tmp_path, [PACS])
-    with orthanc.running(tmp_path / "pacs", node.port, LimitFindResults=100):
+    with orthanc.running(
+        tmp_path / "pacs", node.port, LimitFindResults=100, MaximumStorageCacheSize=1
+    ):
         uploaded = [upload(image) for image in pictures(498)]
         for image in hospital.small_ct("CHEST", StudyDate=""):
             upload(image)

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
+
+from pydicom import Dataset
 
 from dicom_node.archive import query as archive
 from dicom_node.archive.catalogue import Study
@@ -82,7 +85,10 @@ class NodeBackend:
             objects=len(objects),
             to=destination,
         )
-        return objects
+        return [replace(one, unpack=self._unpack) for one in objects]
+
+    def _unpack(self, path: Path) -> Dataset:
+        return self._pool.submit(calls.to_uncompressed, path).result()
 
     def _find_held(self, query: Query) -> list[Row]:
         with self._site.database.read() as txn:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from dicom_node import analysis
 
 if TYPE_CHECKING:
+    from pydicom import Dataset
+
     from dicom_node.analysis.types import CtStudy, Note, StudyAnalysis
     from dicom_node.config import Analysis
     from dicom_node.findings import Finding
@@ -28,6 +30,12 @@ def analyse_radiograph(path: Path, kind: "RadiographKind") -> "Finding | Note":
 
 def analyse_row(settings: "Analysis", kind: "RadiographKind", row: "CaseRow") -> "list[Finding]":
     return analysis.analyse_row(row, settings, kind)
+
+
+def to_uncompressed(path: Path) -> "Dataset":
+    from dicom_node.imaging import pixels
+
+    return pixels.to_uncompressed(path)
 
 
 def warm_up(settings: "Analysis") -> None:

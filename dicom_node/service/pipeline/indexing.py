@@ -134,7 +134,7 @@ def _put(txn: Transaction, case: Case, finding: Finding) -> None:
 
 def _record_notes(site: Site, txn: Transaction, job: Job, notes: Sequence[Note]) -> None:
     problems.clear(txn, *job.key)
-    for note in notes:
+    for note in {(note.level, note.text): note for note in notes}.values():
         (FAILED if note.level == "failed" else SKIPPED).add(txn, job, note.text)
         level = logging.WARNING if note.level == "failed" else logging.INFO
         log.log(level, "%s %s: %s", site.aliases.study(job.study_uid), note.level, note.text)

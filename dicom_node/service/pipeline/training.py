@@ -19,7 +19,7 @@ from index.store.database import Transaction
 
 log = logging.getLogger(__name__)
 
-_FEWEST_NEW_LABELS = 50
+_FEWEST_NEW_LABELS = 16
 _GROWTH = 1.25
 
 

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 
 from dicom_node.archive.matching import matcher
 from dicom_node.network.client import Answer
+from index.errors import InputError
 
 Row = dict[str, str]
 
@@ -14,6 +15,7 @@ _FIRST_YEAR = 1980  # everything earlier is one window
 _LAST_SECOND = 86399
 _ID_CHARACTERS = string.digits + string.ascii_letters + "-_./ :+#^"
 _SMALL_ARCHIVE = 10_000
+_LONGEST_ID = 64
 _RETURN_KEYS = dict.fromkeys(
     (
         "StudyInstanceUID",
@@ -69,7 +71,7 @@ class _Window:
         return [replace(self, seconds=(half + 1, end)), replace(self, seconds=(start, half))]
 
     def by_patient_id(self, sample: list[Row]) -> list["_Window"]:
-        if not self.patient_id.endswith("*"):
+        if not self.patient_id.endswith("*") or len(self.patient_id) >= _LONGEST_ID:
             return []
         prefix = self.patient_id[:-1]
         seen = {row.get("PatientID", "")[len(prefix) :][:1] for row in sample}
@@ -107,9 +109,7 @@ class StudyWalk:
             self._walk(window)
         if not since and not until and len(self.studies) < _SMALL_ARCHIVE:
             # No date matches a study without one, and only a small archive can be asked for all.
-            everything = _Window(None)
-            if not all(row.get("StudyDate") for row in self._ask(everything).rows):
-                self._walk(everything)
+            self._walk(_Window(None))
 
     def _ask(self, window: _Window) -> Answer:
         answer = self._find(window.keys())
@@ -130,6 +130,10 @@ class StudyWalk:
             return
         if rows and not any(map(matcher(keys), rows)):
             return
+        if not rows and (keys["PatientID"] or not window.days):
+            return  # Orthanc counts towards its cap what `_` matches in SQL, and lists none of it
+        if not rows and window.seconds[0] == window.seconds[1]:
+            raise InputError("the PACS refuses even a query for one second as too large")
         known = len(self.studies)
         if not self._narrow(window, rows):
             self._narrowest.append((window, len(rows), truncated))

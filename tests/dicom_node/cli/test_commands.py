@@ -106,12 +106,22 @@ def test_a_running_node_takes_up_a_trained_model_and_the_fetched_network(node, t
     picture = needs.data("radiographs/images/IMG0000009.jpg")
     [before] = node.query(picture, "--method", "gabor-radon")
     assert "alone" in before["notes"][0]
+    pushed = hospital.radiograph("P")
+
+    def ranking():
+        [line] = node.query(hospital.saved(tmp_path / "in", pushed))
+        return [match["distance"] for match in line["matches"]], line["notes"]
+
+    untrained, _ = ranking()
     with node.serving():
-        node.push(hospital.radiograph("P"))
-        node.settled()
-        untrained = node.find(PatientID="P")
+        node.push(pushed)
+        needs.wait_for(lambda: node.api.status()["models"]["radiograph"] != "built-in")
         assert "Radiographs:" in node.run("train").stdout
-        assert node.find(PatientID="P") != untrained
+        node.settled()
+        trained, notes = ranking()
+        served = [float(row.StudyDescription.split()[1][2:]) for row in node.find(PatientID="P")]
+        assert served == pytest.approx(trained, abs=0.006)
+        assert trained != untrained and notes == []
         assert node.api.status()["radiograph_method"] == "edges"
         node.run("fetch-model")
         needs.wait_for(

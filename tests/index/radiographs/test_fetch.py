@@ -34,7 +34,7 @@ def test_missing_or_foreign_weights_leave_no_model(tmp_path):
 
 def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(InputError, match=r"dicom-node\[learned\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[learned\]"):
         fetch_model(tmp_path)
 
 

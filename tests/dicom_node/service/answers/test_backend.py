@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from dicom_node import synthetic
-from tests import hospital, validators, wire
+from tests import hospital, needs, validators, wire
 
 SECOND_MM = (70.0, -10.0, -5.0)
 
@@ -184,3 +184,14 @@ def test_the_audit_trail_says_who_did_what_and_names_nobody(ward):
 def test_nothing_in_the_data_folder_is_open_to_others(ward):
     modes = {path.stat().st_mode & 0o077 for path in ward.data_dir.rglob("*") if path.exists()}
     assert modes == {0}
+
+
+def test_a_compressed_image_is_unpacked_for_a_peer_that_refuses_its_syntax(ward):
+    picture = needs.data("radiograph-dicom/wg04_RG3_JLSL.dcm")
+    original = dcmread(picture)
+    assert wire.dcmtk("storescu", ward.port, "-xt", picture).returncode == 0
+    ward.stored.clear()
+    assert ward.move("DICOM_NODE", StudyInstanceUID=original.StudyInstanceUID).Status == 0
+    [received] = ward.stored
+    assert not received.file_meta.TransferSyntaxUID.is_compressed
+    assert (received.pixel_array == original.pixel_array).all()

@@ -7,6 +7,7 @@ from dicom_node.archive.matching import matcher
 from dicom_node.network.client import Answer
 from dicom_node.service.tasks.backfill import Plan, is_wanted
 from dicom_node.service.tasks.studies_of_peer import StudyWalk
+from index.errors import InputError
 
 
 def walked(studies, cap, since=None, until=None, ignoring=()):
@@ -54,11 +55,16 @@ def test_dates_bound_the_walk_at_both_ends():
     }
 
 
+def test_a_pacs_that_refuses_every_query_ends_the_walk():
+    with pytest.raises(InputError, match="refuses even"):
+        StudyWalk(lambda keys: Answer([], True)).run(None, None)
+
+
 def test_what_no_query_can_separate_is_reported():
     alike = {"StudyDate": "20200101", "StudyTime": "120000", "PatientID": "P"}
     studies = [{"StudyInstanceUID": str(number), **alike} for number in range(9)]
     studies.append({"StudyInstanceUID": "other", **alike, "StudyDate": "20200505"})
-    assert walked(studies, cap=5).incomplete == [
+    assert walked(studies, 5, date(2020, 1, 1)).incomplete == [
         "2020-01-01: more studies than the PACS lists in one answer"
     ]
 
