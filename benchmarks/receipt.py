@@ -1,7 +1,6 @@
 """The serving node against a tuned, durable Orthanc: receipt, C-MOVE and C-FIND."""
 
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from pydicom.uid import generate_uid
 
 from benchmarks.orthanc import orthanc, program, serving
 from benchmarks.race import Result, race
+from benchmarks.sites import private_mb
 from dicom_node.config import Config, Listen, Peer
 from dicom_node.network.client import Client
 
@@ -139,7 +139,7 @@ def _receipt(study: Study, associations: int, tuned: bool, node_pid: int) -> Ite
         results.append((f"Receipt of {work}, until C-FIND lists them", listed, 0.0))
     for name, seconds, target in results:
         ours_s, peer_s = (statistics.median(seconds[server][1:]) for server in (NODE, ORTHANC))
-        yield Result(name, ours_s, "Orthanc", peer_s, target or None, peak_mb(node_pid))
+        yield Result(name, ours_s, "Orthanc", peer_s, target or None, private_mb(node_pid))
 
 
 def _held(server: Peer, keys: dict[str, str]) -> int:
@@ -164,7 +164,7 @@ def _move(study: Study, node_pid: int) -> Result:
     work, slices = f"C-MOVE of {len(study.paths)} CT slices", len(study.paths)
     peers = {"Orthanc": lambda: move(ORTHANC)}
     result = race(work, lambda: move(NODE), peers, lambda a, b: a == b == slices, None, rounds=5)
-    return replace(result, peak_mb=peak_mb(node_pid))
+    return replace(result, peak_mb=private_mb(node_pid))
 
 
 def _find(study: Study, node_pid: int) -> Result:
@@ -179,9 +179,4 @@ def _find(study: Study, node_pid: int) -> Result:
     _until(lambda: len(find(NODE)) == 10)
     work, peers = "Association, C-FIND of 10 rows, release", {"Orthanc": lambda: find(ORTHANC)}
     result = race(work, lambda: find(NODE), peers, list.__eq__, 0.5, rounds=301)
-    return replace(result, peak_mb=peak_mb(node_pid))
-
-
-def peak_mb(pid: int) -> float:
-    """The most that the process has held in memory so far."""
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1e3
+    return replace(result, peak_mb=private_mb(node_pid))

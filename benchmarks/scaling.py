@@ -1,5 +1,6 @@
 """How costs grow with cores, files and cases. The peer is the node itself, at a smaller size."""
 
+import os
 import statistics
 import tempfile
 import threading
@@ -72,12 +73,14 @@ def _files(folder: Path) -> Iterator[Result]:
 
 
 def _cases(folder: Path) -> Iterator[Result]:
-    config = configured(folder / "large", "[search]\nreference_library = false\n")
-    node = Node(config)
-    sites.fill(node.site, "nodule", range(10**5))
-    fewer_s = _seconds_to_add(node)
-    sites.fill(node.site, "nodule", range(10**5, 10**6))
-    more_s = _seconds_to_add(node)
+    only_own = "[search]\nreference_library = false\n"
+    config = configured(folder / "large", only_own)
+    nodes = Node(configured(folder / "smaller", only_own)), Node(config)
+    for node, cases in zip(nodes, (10**5, 10**6), strict=True):
+        sites.fill(node.site, "nodule", range(cases))
+    os.sync()
+    rounds = [[_seconds_to_add(node, row) for node in nodes] for row in range(301)]
+    fewer_s, more_s = map(statistics.median, zip(*rounds, strict=True))
     yield Result("Adding a case to 10^6, until its view has it", more_s, "to 10^5", fewer_s, 0.8)
     yield Result("`status` with 10^6 nodules", timed(config, "status")[0])
 
@@ -89,21 +92,18 @@ def _cases(folder: Path) -> Iterator[Result]:
         receipt.client(SIMILAR).find("STUDY", keys)
         seconds = time.perf_counter() - start
         yield Result(
-            "The same, until the first answer", seconds, peak_mb=receipt.peak_mb(process.pid)
+            "The same, until the first answer", seconds, peak_mb=sites.private_mb(process.pid)
         )
 
 
-def _seconds_to_add(node: Node) -> float:
-    site, cases, seconds = node.site, CASES["nodule"], []
-    for number in range(101):
-        start = time.perf_counter()
-        with site.database.write() as txn:
-            case, descriptors = cases.case(txn, number), cases.descriptors(txn, number)
-            put_case(txn, replace(case, id=f"new {next(_fresh)}"), b"", descriptors)
-        with site.database.read() as txn:
-            site.models.active(txn, "nodule").rank(descriptors, _Viewing(txn, cases, Scope()), 1)
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+def _seconds_to_add(node: Node, row: int) -> float:
+    site, cases, start = node.site, CASES["nodule"], time.perf_counter()
+    with site.database.write() as txn:
+        case, descriptors = cases.case(txn, row), cases.descriptors(txn, row)
+        put_case(txn, replace(case, id=f"new {row}"), b"", descriptors)
+    with site.database.read() as txn:
+        site.models.active(txn, "nodule").rank(descriptors, _Viewing(txn, cases, Scope()), 1)
+    return time.perf_counter() - start
 
 
 class _Viewing(StoredLibrary):

@@ -23,6 +23,7 @@ from scipy.spatial.distance import cdist
 
 from benchmarks import receipt
 from benchmarks.race import Result, race
+from benchmarks.sites import private_mb
 from dicom_node import Node
 from dicom_node.archive.spool import Spool
 from dicom_node.config import Peer
@@ -62,7 +63,7 @@ def run() -> Iterator[Result]:
         work = f"A new seed on a stored series of {len(study.paths)} slices, to the encoded SR"
         peers = {"pydicom, PyRadiomics, scipy, highdicom": theirs}
         result = race(work, ours, peers, _same_volume, 3)
-        yield replace(result, peak_mb=receipt.peak_mb(pid))
+        yield replace(result, peak_mb=private_mb(pid))
 
 
 def _same_volume(*reports: bytes) -> bool:

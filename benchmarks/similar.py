@@ -36,7 +36,7 @@ def run() -> Iterator[Result]:
             for kind in KINDS:
                 work = f"Association, similarity C-FIND among 100,000 {kind}s, release"
                 result = race(work, _asker(kind), {"Orthanc": _plain}, _both_ten, 0.5, rounds=301)
-                yield replace(result, peak_mb=receipt.peak_mb(pid))
+                yield replace(result, peak_mb=sites.private_mb(pid))
             yield from _during_a_push(study)
 
 

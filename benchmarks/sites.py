@@ -1,6 +1,8 @@
 """Large sites, made from real descriptors with noise, and a timer for commands."""
 
 import os
+import re
+import select
 import subprocess
 import sys
 import time
@@ -97,11 +99,27 @@ def configured(folder: Path, text: str = "") -> Path:
 
 
 def timed(config: Path, *arguments: Any, before: Sequence[str] = ()) -> tuple[float, float]:
-    """A command's seconds, and the peak megabytes of its largest process."""
+    """A command's seconds, and the most private memory, in megabytes, that one process had."""
     command = [*before, COMMAND, "--config", str(config), *map(str, arguments)]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise AssertionError(f"{arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
+    start, peak_mb = time.perf_counter(), 0.0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.05)[0]:
+            peak_mb = max(peak_mb, private_mb(process.pid))
+        seconds = time.perf_counter() - start
+        os.close(ended)
+        errors = process.communicate()[1].decode()
+    if process.returncode:
+        raise AssertionError(f"{arguments[0]} failed: {errors}")
+    return seconds, peak_mb
+
+
+def private_mb(pid: int) -> float:
+    """Of the process or its largest child. Mapped files are left out: the kernel can drop them."""
+    try:
+        own = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+        tasks = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for task in tasks for child in task.read_text().split()]
+    except OSError:
+        return 0
+    return max([0, *(int(kb) / 1e3 for kb in own), *map(private_mb, children)])

@@ -9,15 +9,13 @@ import queue
 import subprocess
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing import Pipe
 from typing import Any, Protocol, Self, TypeVar
 
 from index.errors import InputError
 
-T = TypeVar("T")
 R = TypeVar("R")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -34,27 +32,6 @@ class Pool(Protocol):
     size: int
 
     def submit(self, function: Callable[..., R], *arguments: Any) -> Future[R]: ...
-
-
-def in_order(
-    pool: Pool, function: Callable[[T], R], items: Iterable[T]
-) -> Iterator[tuple[T, Future[R]]]:
-    """Each item with its finished future. Little is in flight, and a lost item is tried again."""
-    flying: deque[tuple[T, Future[R]]] = deque()
-
-    def oldest() -> tuple[T, Future[R]]:
-        item, future = flying.popleft()
-        if isinstance(future.exception(), WorkerLost):
-            future = pool.submit(function, item)
-            future.exception()
-        return item, future
-
-    for item in items:
-        flying.append((item, pool.submit(function, item)))
-        if len(flying) > 16 * pool.size:
-            yield oldest()
-    while flying:
-        yield oldest()
 
 
 def core_count() -> int:

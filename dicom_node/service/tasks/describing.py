@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from dicom_node import analysis
 from dicom_node.findings import Finding
 from dicom_node.service.pipeline import calls
-from dicom_node.service.pipeline.workers import Pool, in_order
+from dicom_node.service.pipeline.mapping import in_order
+from dicom_node.service.pipeline.workers import Pool
 from dicom_node.service.progress import Progress
 from dicom_node.service.site import Site
 from dicom_node.service.tasks import inputs
@@ -67,11 +68,11 @@ def _describe_table(
     for line, message in table.failures:
         yield Remark(f"line {line}: {message}", is_failure=True)
     analyse = partial(calls.analyse_row, site.config.analysis, site.models.radiographs)
-    for done, (row, future) in enumerate(in_order(pool, analyse, table.rows), 1):
-        if error := future.exception():
-            yield Remark(f"{inputs.row_name(row)}: {error}", is_failure=True)
-        elif findings := future.result():
-            yield Described(row.id, findings, row.image)
+    for done, (row, found) in enumerate(in_order(pool, analyse, table.rows), 1):
+        if isinstance(found, InputError):
+            yield Remark(f"{inputs.row_name(row)}: {found}", is_failure=True)
+        elif found:
+            yield Described(row.id, found, row.image)
         else:
             yield Remark(f"{inputs.row_name(row)}: {NO_FINDING}")
         progress("Searching", done, len(table.rows))

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dicom_node.service.pipeline.workers import Pool, in_order
+from dicom_node.service.pipeline.mapping import in_order
+from dicom_node.service.pipeline.workers import Pool
 from dicom_node.service.progress import Progress
 from dicom_node.service.site import Site
 from dicom_node.service.tasks import inputs
@@ -26,8 +27,10 @@ def evaluate(
 
     def map_rows(function: Callable[[Any], Any], rows: Iterable[Any]) -> Iterator[Any]:
         rows = list(rows)
-        for done, (_, future) in enumerate(in_order(pool, function, rows), 1):
-            yield future.result()
+        for done, (_, result) in enumerate(in_order(pool, function, rows), 1):
+            if isinstance(result, InputError):
+                raise result
+            yield result
             progress("Evaluating", done, len(rows))
 
     inputs.require(path)

@@ -14,7 +14,8 @@ from dicom_node.archive import catalogue
 from dicom_node.archive.spool import SpoolError
 from dicom_node.findings import Finding
 from dicom_node.service.pipeline import calls
-from dicom_node.service.pipeline.workers import Pool, in_order
+from dicom_node.service.pipeline.mapping import in_order
+from dicom_node.service.pipeline.workers import Pool
 from dicom_node.service.progress import Progress
 from dicom_node.service.site import Site
 from dicom_node.service.state import audit, jobs
@@ -85,13 +86,12 @@ def _import_rows(
     analyse = partial(calls.analyse_row, site.config.analysis, site.models.radiographs)
     batch: list[tuple[CaseRow, list[Finding]]] = []
     committed = time.monotonic()
-    for done, (row, future) in enumerate(in_order(pool, analyse, rows), 1):
-        try:
-            if not (findings := future.result()):
-                raise InputError("no nodule was found in it; give a seed or a mask")
-            batch.append((row, findings))
-        except InputError as error:
-            outcome.failures.append(f"{inputs.row_name(row)}: {error}")
+    for done, (row, found) in enumerate(in_order(pool, analyse, rows), 1):
+        if isinstance(found, InputError) or not found:
+            cause = found or "no nodule was found in it; give a seed or a mask"
+            outcome.failures.append(f"{inputs.row_name(row)}: {cause}")
+        else:
+            batch.append((row, found))
         if done == len(rows) or time.monotonic() > committed + _COMMIT_SECONDS:
             with site.database.write() as txn:
                 for entry in batch:

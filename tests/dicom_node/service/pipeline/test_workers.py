@@ -4,8 +4,9 @@ import time
 import pytest
 
 from dicom_node.service.pipeline import runner
+from dicom_node.service.pipeline.mapping import in_order
 from dicom_node.service.pipeline.work import Work
-from dicom_node.service.pipeline.workers import WorkerLost, Workers, in_order
+from dicom_node.service.pipeline.workers import WorkerLost, Workers
 from dicom_node.service.progress import silent
 from dicom_node.service.state import jobs
 from dicom_node.service.tasks.retrying import retry
@@ -36,9 +37,17 @@ def test_a_library_error_does_not_quote_the_data(pool):
 def test_results_keep_their_order_and_little_is_in_flight(pool):
     taken = []
     results = in_order(pool, abs, (taken.append(number) or -number for number in range(500)))
-    assert next(results)[1].result() == 0
+    assert next(results) == (0, 0)
     assert len(taken) < 50
-    assert [future.result() for _, future in results] == list(range(1, 500))
+    assert [result for _, result in results] == list(range(1, 500))
+
+
+def test_an_item_that_fails_or_kills_its_worker_costs_no_other_item(pool):
+    programs = ["1"] * 100 + ["1/0", "__import__('os').abort()"] + ["1"] * 100
+    results = [result for _, result in in_order(pool, eval, programs)]
+    assert "ZeroDivisionError" in str(results[100])
+    assert "crashed" in str(results[101])
+    assert results[:100] == results[102:] == [1] * 100
 
 
 def test_a_poisonous_job_is_set_aside_after_a_few_tries_until_retry(tmp_path, monkeypatch):
