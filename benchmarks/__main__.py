@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.orthanc import is_isolated, isolate
 from benchmarks.race import Result
+from index.radiographs.fetch import download_weights
 
 TOPICS = (
     "receipt",
@@ -33,9 +34,11 @@ def main(topics: list[str]) -> None:
             for result in importlib.import_module(f"benchmarks.{topic}").run():
                 print(_row(result), flush=True)
         return
+    if "radiographs" in (topics or TOPICS):
+        download_weights()  # while there is still a network
     # A forced BLAS kernel would slow numpy, which some peers lean on more than we do.
     environment = {name: text for name, text in os.environ.items() if "OPENBLAS" not in name}
-    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{os.cpu_count()} x {''.join(processor[:1])}, Python {platform.python_version()}\n")
     print(
