@@ -127,8 +127,10 @@ def read_thinned(path: Path, header: Dataset, least_px: int) -> NDArray[Any]:
         if is_grey and step > 1 and structure.syntax in (IMPLICIT_LITTLE, EXPLICIT_LITTLE):
             _check_length(reader, pixels, form)
             row_bytes, rows = form.frame_bits // form.rows // 8, range(step // 2, form.rows, step)
-            data = reader.gather([pixels.start + row * row_bytes for row in rows], row_bytes)
-            cells = np.frombuffer(data, form.dtype).reshape(len(rows), form.columns)
+            cells = np.empty((len(rows), form.columns), form.dtype)
+            for line, row in zip(cells, rows, strict=True):
+                if reader.read_into(line.data, pixels.start + row * row_bytes) < row_bytes:
+                    raise InputError(_TRUNCATED)
             return _low_bits(cells, form.bits_stored)
         if is_grey and not form.is_signed and structure.syntax in codecs.JPEG_2000:
             first = _fragments_by_frame(reader, pixels, form.frames)[0]
@@ -225,11 +227,17 @@ def _native(
 
 
 def _low_bits(cells: NDArray[Any], bits: int) -> NDArray[Any]:
-    """Drop what lies above the value in each cell, extending the sign of a signed one."""
+    """Drop what lies above the value in each cell, extending the sign of a signed one.
+
+    Writable cells are changed in place.
+    """
     spare = 8 * cells.itemsize - bits
     if not spare:
         return cells
-    return (cells << spare) >> spare if cells.dtype.kind == "i" else cells & (2**bits - 1)
+    out = cells if cells.flags.writeable else np.empty_like(cells)
+    if cells.dtype.kind == "u":
+        return np.bitwise_and(cells, 2**bits - 1, out=out)
+    return np.right_shift(np.left_shift(cells, spare, out=out), spare, out=out)
 
 
 def _encapsulated(

@@ -84,10 +84,9 @@ class Reader:
         while self._position < position and self.read(min(position - self._position, 2**20)):
             pass
 
-    def gather(self, starts: list[int], size: int) -> bytes:
-        """Many short runs of a file that is not deflated, without the buffer's reading ahead."""
-        descriptor = self._file.fileno()
-        return b"".join([os.pread(descriptor, size, self._origin + start) for start in starts])
+    def read_into(self, buffer: memoryview, position: int) -> int:
+        """A short run of a file that is not deflated, without the file's reading ahead."""
+        return os.preadv(self._file.fileno(), [buffer], self._origin + position)
 
     def size(self) -> int | None:
         """None where only inflating it all would tell."""
