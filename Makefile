@@ -17,7 +17,8 @@ lint: .venv/development
 
 # The kills, mutations and soak of the tests, at full size.
 endurance: .venv/development
-	ENDURANCE=1 $(BIN)/pytest -q -s tests/system/test_hardship.py
+	ENDURANCE=1 $(BIN)/pytest -q -s tests/system/test_hardship.py \
+	  tests/dicom_node/network/test_listener.py
 
 # Peers are installed apart from the product's own dependencies. ONLY="search receipt" picks topics.
 benchmarks: .venv-benchmarks/ready

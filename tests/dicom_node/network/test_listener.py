@@ -206,7 +206,7 @@ def mutated(data, rng):
     return bytes(data)
 
 
-ROUNDS = int(os.environ.get("MUTATIONS", 1000))  # 10000 for the full run
+ROUNDS = 10_000 if os.environ.get("ENDURANCE") else 1000
 
 
 def query():
