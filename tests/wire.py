@@ -13,7 +13,7 @@ from pydicom.dataset import FileMetaDataset
 from pynetdicom import AE, dsutils
 
 from dicom_node.archive.spool import Spool
-from dicom_node.config import Config, Listen, Peer
+from dicom_node.config import Config, Listen, Peer, Tls
 from dicom_node.network import negotiation
 from dicom_node.network.backend import Outgoing
 from dicom_node.network.commands import C_STORE, WITH_DATA, Command
@@ -203,3 +203,12 @@ def read_to_end(connection):
     except ConnectionResetError:
         pass
     return data
+
+
+def self_signed(folder):
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    subject = ("-subj", f"/CN={folder.name}", "-addext", "subjectAltName=IP:127.0.0.1")
+    files = ("-out", certificate, "-keyout", key)
+    done = run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
+    assert done.returncode == 0
+    return Tls(certificate=certificate, key=key, ca=certificate)

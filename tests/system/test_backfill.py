@@ -5,6 +5,7 @@ import datetime
 import io
 import time
 
+from benchmarks.dask_cluster import cluster
 from tests import hospital, needs, orthanc, wire
 
 PACS = hospital.peer("ORTHANC", port=orthanc.PORT, send_reports="all")
@@ -69,7 +70,8 @@ def test_a_pacs_without_c_get_moves_studies_at_the_given_rate_and_dates(tmp_path
         images = list(pictures(257))[251:]
         for image in images:
             upload(image)
-        node.run("backfill", "ORTHANC", "--until", images[2].StudyDate)
+        with cluster(tmp_path, needs.free_port(), 1) as (address, _):
+            node.run("backfill", "ORTHANC", "--until", images[2].StudyDate, "--scheduler", address)
         assert node.api.status()["cases"]["radiograph"] == 3
         with node.serving():
             began = time.monotonic()

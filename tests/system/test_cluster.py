@@ -6,7 +6,7 @@ import dicom_node
 import index
 from benchmarks.dask_cluster import cluster
 from dicom_node.service.pipeline.cluster import is_private
-from tests import hospital, needs
+from tests import hospital, needs, wire
 
 
 def exported(node):
@@ -53,6 +53,19 @@ def test_a_worker_with_other_feature_code_is_refused(tmp_path):
     ):
         refusal = node.run("reindex", "--scheduler", address, succeeds=False).stderr
     assert "other models or feature code" in refusal
+
+
+def test_a_cluster_over_tls_evaluates_as_local_processes_do(tmp_path):
+    tls, table = wire.self_signed(tmp_path), hospital.some_rows(tmp_path, "radiographs", 10)
+    files = {name: str(getattr(tls, name)) for name in ("certificate", "key", "ca")}
+    node = hospital.Installation(tmp_path / "node", tls=files)
+    stranger = hospital.Installation(tmp_path / "stranger")
+    with cluster(tmp_path, needs.free_port(), 1, tls=tls) as (address, _):
+        remote = node.run("evaluate", table, "--json", "--scheduler", address).stdout
+        refusal = stranger.run("reindex", "--scheduler", address, succeeds=False).stderr
+    assert remote == node.run("evaluate", table, "--json").stdout
+    assert "gabor-radon" in remote
+    assert "needs certificate, key and ca" in refusal
 
 
 def test_only_loopback_may_do_without_tls():

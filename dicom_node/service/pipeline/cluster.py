@@ -81,26 +81,22 @@ class Cluster:
 @contextmanager
 def connect(address: str, tls: Tls | None, model_dir: Path) -> Iterator[Cluster]:
     try:
-        from distributed import Client, Security
+        from distributed import Client
     except ImportError:
         raise InputError(
             '--scheduler needs the extra "cluster": pip install ".[cluster]"'
         ) from None
-    security = None
-    if address.startswith("tls://"):
-        if not (tls and tls.ca):
-            raise InputError("a tls:// scheduler needs certificate, key and ca under [tls]")
-        security = Security(
-            require_encryption=True,
-            tls_ca_file=str(tls.ca),
-            tls_client_cert=str(tls.certificate),
-            tls_client_key=str(tls.key),
-        )
+    if not address.startswith("tls://"):
+        tls = None
+    elif not (tls and tls.ca):
+        raise InputError("a tls:// scheduler needs certificate, key and ca under [tls]")
     _require_privacy("the scheduler", address)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Sending large graph")
     try:
-        client = Client(address, security=security, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(
+            address, security=security(tls), timeout=_CONNECT_SECONDS, set_as_default=False
+        )
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {address}") from None
     with client:
@@ -113,6 +109,18 @@ def connect(address: str, tls: Tls | None, model_dir: Path) -> Iterator[Cluster]
             if theirs != fingerprint():
                 raise InputError(f"the worker {worker} {_OTHER_VERSION}")
         yield Cluster(client, model_dir)
+
+
+def security(tls: Tls | None) -> Any:
+    """The node's certificate, as Dask takes it."""
+    from distributed import Security
+
+    return tls and Security(
+        require_encryption=True,
+        tls_ca_file=str(tls.ca),
+        tls_client_cert=str(tls.certificate),
+        tls_client_key=str(tls.key),
+    )
 
 
 def _fingerprint_there() -> Callable[[], str]:

@@ -6,30 +6,21 @@ from msgspec.structs import replace
 from pydicom import dcmread
 from pynetdicom import build_context
 
-from dicom_node.config import Config, Tls
+from dicom_node.config import Config
 from dicom_node.network.client import Client, PeerError, Verdict
 from dicom_node.network.negotiation import VERIFICATION
 from index.errors import InputError
 from tests import wire
 
 
-def self_signed(folder):
-    certificate, key = folder / "certificate.pem", folder / "key.pem"
-    subject = ("-subj", f"/CN={folder.name}", "-addext", "subjectAltName=IP:127.0.0.1")
-    files = ("-out", certificate, "-keyout", key)
-    done = wire.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
-    assert done.returncode == 0
-    return Tls(certificate=certificate, key=key, ca=certificate)
-
-
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
-    return self_signed(tmp_path_factory.mktemp("ours"))
+    return wire.self_signed(tmp_path_factory.mktemp("ours"))
 
 
 @pytest.fixture(scope="module")
 def theirs(tmp_path_factory):
-    return self_signed(tmp_path_factory.mktemp("theirs"))
+    return wire.self_signed(tmp_path_factory.mktemp("theirs"))
 
 
 def client(tls, port, **peer):
