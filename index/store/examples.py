@@ -1,15 +1,13 @@
 """A bounded sample of the labelled cases, for training."""
 
-from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 import numpy as np
 
-from index.cases import Case
-from index.kinds import Descriptors, Examples, Kind
+from index.kinds import Examples, Kind
 from index.store.cases import CASES
 from index.store.database import Transaction
-from index.store.library import Reference
+from index.store.library import Reference, Scope, StoredLibrary
 
 
 def labelled_examples(txn: Transaction, kind: Kind, reference: Reference | None) -> Examples:
@@ -25,20 +23,10 @@ def labelled_examples(txn: Transaction, kind: Kind, reference: Reference | None)
     ]
     by_label = [cases.rows_with_tag(txn, tag) for tag in cases.tags(txn).values()]
     in_turn = (row for row in chain.from_iterable(zip_longest(*by_label)) if row is not None)
-    stored = ((cases.case(txn, row), cases.descriptors(txn, row)) for row in in_turn)
-    chosen = list(islice(chain(_shipped(txn, kind, reference), stored), kind.max_examples))
-    chosen.sort(key=lambda example: example[0].id)  # the order of arrival must not shape a model
+    shipped = (~np.flatnonzero(reference.kept(txn, cases))).tolist() if reference else []
+    library = StoredLibrary(txn, cases, Scope(), reference)
+    chosen = {row: library.case(row) for row in islice(chain(shipped, in_turn), kind.max_examples)}
+    rows = sorted(chosen, key=lambda row: chosen[row].id)  # arrival's order must not shape a model
     return Examples(
-        [case for case, _ in chosen],
-        {name: np.array([descriptors[name] for _, descriptors in chosen]) for name in names},
+        [chosen[row] for row in rows], {name: library.descriptors(name, rows) for name in names}
     )
-
-
-def _shipped(
-    txn: Transaction, kind: Kind, reference: Reference | None
-) -> Iterator[tuple[Case, Descriptors]]:
-    if reference:
-        matrices = reference.library.examples.descriptors
-        rows: Sequence[int] = np.flatnonzero(reference.kept(txn, CASES[kind.name])).tolist()
-        for row in rows:
-            yield reference.cases[row], {name: matrix[row] for name, matrix in matrices.items()}
