@@ -1,5 +1,6 @@
 """The running node: a listener, and one thread for each thing that must keep happening."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -33,6 +34,7 @@ _POLL_SECONDS = 0.2
 _UPKEEP_SECONDS = 5
 _STUCK_SECONDS = 3600
 _QUESTION_SECONDS = 300
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Server:
@@ -50,6 +52,7 @@ class Server:
         with ExitStack() as stack:
             stack.enter_context(_only_server(site))
             stack.enter_context(threadpool_limits(1))  # a search gains nothing from BLAS threads
+            _return_freed_memory()
             site.spool.sweep()
             outbox.fail_orphans(site)
             # Niceness ranks the work: a waiting user, then pushed studies, then bulk.
@@ -138,6 +141,13 @@ class Server:
                 log.warning("warm-up: %s", reason_of(error))
         else:
             log.info("warmed up")
+
+
+def _return_freed_memory() -> None:
+    """By default glibc lets each thread keep as much as it has once freed, up to 64 MB."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            mallopt(threshold, 2 << 20)
 
 
 @contextmanager

@@ -120,7 +120,7 @@ def test_memory_threads_and_handles_stay_flat(tmp_path):
         early, late = push(range(count // 2)), push(range(count // 2, count))
         assert node.api.status()["instances"] == count
     print(f"MB, threads and handles after {count // 2} objects: {early}; after {count}: {late}")
-    assert late[0] < early[0] * 1.2 + 20
+    assert late[0] < early[0] + 10
     assert late[1] <= early[1] + 2
     assert late[2] <= early[2] + 6
 
