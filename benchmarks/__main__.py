@@ -34,7 +34,7 @@ def main(topics: list[str]) -> None:
             for result in importlib.import_module(f"benchmarks.{topic}").run():
                 print(_row(result), flush=True)
         return
-    if "radiographs" in (topics or TOPICS):
+    if {"radiographs", "commands"} & set(topics or TOPICS):
         download_weights()  # while there is still a network
     # A forced BLAS kernel would slow numpy, which some peers lean on more than we do.
     environment = {name: text for name, text in os.environ.items() if "OPENBLAS" not in name}

@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks.race import Result
 from benchmarks.sites import DATA, configured, timed
+from index.radiographs.fetch import download_weights
 
 NODULE = DATA / "cubes-native/volumes/LIDC-IDRI-0001_n1.nii.gz"
 SEED = ("--seed", "56.19,86.35,-115")
@@ -47,3 +48,7 @@ def run() -> Iterator[Result]:
             "`import`: the nine CT studies of `ct/`, with their marks", "import", DATA / "ct"
         )
         yield measure("`demo`", "demo", "--out", Path(scratch, "reports"))
+        config = configured(Path(scratch, "learned"))
+        yield measure("`fetch-model` from a folder", "fetch-model", "--from", download_weights())
+        radiographs = DATA / "radiographs/cases.csv"
+        yield measure("`import`: 2,489 radiographs, with the model", "import", radiographs)
