@@ -45,6 +45,7 @@ def _options(
 
 def main() -> None:
     os.umask(0o077)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         sys.exit(app(standalone_mode=False, prog_name="dicom-node"))
     except BrokenPipeError:  # as when the output goes to `head`

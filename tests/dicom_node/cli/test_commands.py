@@ -182,3 +182,12 @@ def test_the_demo_takes_a_users_own_studies(node, tmp_path):
     shown = node.run("demo", "--input", folder, "--out", tmp_path / "out").stdout
     assert shown.count("#01 d=") == 2
     assert sorted(dcmread(path).PatientID for path in (tmp_path / "out").iterdir()) == ["A", "B"]
+
+
+def test_a_letter_that_the_terminal_lacks_is_escaped(node, tmp_path, monkeypatch):
+    image = needs.data(f"{NODULE}.nii.gz")
+    table = tmp_path / "cases.csv"
+    table.write_text(f"id,image,seed_x,seed_y,seed_z,label\nn,{image},{SEED},узел\n", "utf-8")
+    node.run("import", table)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"\u0443\u0437\u0435\u043b" in node.run("query", image, "--seed", SEED).stdout
