@@ -30,10 +30,15 @@ def report_trials(described: Described, trials: Trials, read_piece: ReadPiece) -
     matches = {name: found[scored] for name, found in trials.matches.items()}
     truth = labels[queries]
     methods = {name: _accuracies(truth, labels[found]) for name, found in matches.items()}
+    folds = trials.folds[scored]
+    by_fold = {
+        name: [float(np.mean((labels[found[:, 0]] == truth)[folds == f])) for f in np.unique(folds)]
+        for name, found in matches.items()
+    }
     confusion = _confusion(truth, labels[matches[trials.default][:, 0]])
     agreement = _agreement(rows, labels, queries, matches)
 
-    sections: list[Table | Figure] = [_methods_table(methods, trials)]
+    sections: list[Table | Figure] = [_methods_table(methods, trials), _folds_table(by_fold)]
     if agreement:
         sections.append(_agreement_table(agreement))
     sections.append(_confusion_table(confusion, trials.default))
@@ -47,6 +52,7 @@ def report_trials(described: Described, trials: Trials, read_piece: ReadPiece) -
         "queries": len(queries),
         "default": trials.default,
         "methods": methods,
+        "accuracy_by_fold": by_fold,
         "agreement": agreement,
         "confusion": confusion,
         "failures": [
@@ -80,6 +86,11 @@ def _methods_table(methods: Mapping[str, Mapping[str, float]], trials: Trials) -
         note += f" {len(trials.untrained)} of the folds got no classifier: {trials.untrained[0]}."
     columns = ["Method", "Accuracy", "Balanced", *(f"Precision at {k}" for k in _PRECISION_AT)]
     return Table("Retrieval", columns, lines, note)
+
+
+def _folds_table(by_fold: Mapping[str, Sequence[float]]) -> Table:
+    lines = [[name, *(f"{x:.1%}" for x in scores)] for name, scores in by_fold.items()]
+    return Table("Accuracy by fold", ["Method", *map(str, range(len(lines[0]) - 1))], lines)
 
 
 def _confusion(truth: NDArray[np.str_], answers: NDArray[np.str_]) -> dict[str, dict[str, int]]:

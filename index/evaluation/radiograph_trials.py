@@ -42,6 +42,7 @@ class Trials:
     """Positions among the described rows: of each query, and of its K matches by each method."""
 
     queries: NDArray[np.intp]
+    folds: NDArray[np.intp]  # of each query, counted from 0
     matches: Mapping[str, NDArray[np.intp]]
     default: str
     untrained: Sequence[str]  # why training gave no model, for each fold where it did not
@@ -92,5 +93,6 @@ def run_trials(
                     matches = np.full(K, NO_MATCH)
                     matches[: len(hits)] = known[[hit.row for hit in hits]]
                     found.setdefault(name, []).append(matches)
-    queries = np.concatenate([np.flatnonzero(mask) for mask in held_out])
-    return Trials(queries, {name: np.array(found[name]) for name in found}, methods[-1], untrained)
+    folds, queries = np.nonzero(np.array(held_out))
+    by_method = {name: np.array(found[name]) for name in found}
+    return Trials(queries, folds, by_method, methods[-1], untrained)

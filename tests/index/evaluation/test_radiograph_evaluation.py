@@ -23,6 +23,11 @@ def test_the_methods_without_a_download_reach_their_targets(kind):
     assert (scores["queries"], scores["default"]) == (2489, "edges")
     assert scores["methods"]["gabor-radon"]["accuracy"] >= 0.86
     assert scores["methods"]["edges"]["accuracy"] >= 0.91
+    by_fold = scores["accuracy_by_fold"]
+    assert np.mean(by_fold["edges"]) == pytest.approx(scores["methods"]["edges"]["accuracy"], 1e-3)
+    # No constant was chosen on the last two folds.
+    assert np.mean(by_fold["gabor-radon"][2:]) >= 0.86
+    assert np.mean(by_fold["edges"][2:]) >= 0.91
     fractured = scores["agreement"]["fractured"]
     assert fractured["edges"] > fractured["chance within the class"] > fractured["chance"]
     right = sum(answers[name] for name, answers in scores["confusion"].items())
